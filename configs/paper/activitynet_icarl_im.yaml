@@ -1,0 +1,2 @@
+base: activitynet_icarl.yaml
+regularizers: [im]

@@ -1,0 +1,2 @@
+base: base/cifar100.yaml
+method: der

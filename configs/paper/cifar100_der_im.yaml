@@ -1,0 +1,2 @@
+base: cifar100_der.yaml
+regularizers: [im]

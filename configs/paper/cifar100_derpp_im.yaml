@@ -1,0 +1,2 @@
+base: cifar100_derpp.yaml
+regularizers: [im]

@@ -1,0 +1,4 @@
+base: base/cifar100.yaml
+method: er
+train:
+  lr: 0.1

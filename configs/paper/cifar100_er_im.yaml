@@ -1,0 +1,2 @@
+base: cifar100_er.yaml
+regularizers: [im]

@@ -1,0 +1,2 @@
+base: cifar100_refresh.yaml
+regularizers: [im]

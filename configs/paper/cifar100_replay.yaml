@@ -1,0 +1,5 @@
+base: base/esr.yaml
+method: task_replay
+data:
+  root: data/cifar100
+  tasks: 20

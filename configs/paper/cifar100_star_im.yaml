@@ -1,0 +1,2 @@
+base: cifar100_star.yaml
+regularizers: [im]

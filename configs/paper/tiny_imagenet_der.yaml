@@ -1,0 +1,5 @@
+base: base/tiny_imagenet.yaml
+method: der
+terms:
+  der:
+    weight: 0.1

@@ -1,0 +1,2 @@
+base: tiny_imagenet_der.yaml
+regularizers: [im]

@@ -1,0 +1,2 @@
+base: tiny_imagenet_derpp.yaml
+regularizers: [im]

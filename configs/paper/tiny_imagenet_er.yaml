@@ -1,0 +1,2 @@
+base: base/tiny_imagenet.yaml
+method: er

@@ -1,0 +1,2 @@
+base: tiny_imagenet_er.yaml
+regularizers: [im]

@@ -1,0 +1,4 @@
+base: base/tiny_imagenet.yaml
+method: refresh
+train:
+  weight_decay: 1.0e-4

@@ -1,0 +1,2 @@
+base: tiny_imagenet_star.yaml
+regularizers: [im]

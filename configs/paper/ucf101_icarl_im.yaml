@@ -1,0 +1,2 @@
+base: ucf101_icarl.yaml
+regularizers: [im]

@@ -1,0 +1,3 @@
+base: ../activitynet_icarl_im.yaml
+data:
+  tasks: 20

@@ -1,0 +1,3 @@
+base: ../hmdb51_icarl_im.yaml
+data:
+  tasks: 20

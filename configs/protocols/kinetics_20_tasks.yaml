@@ -1,0 +1,3 @@
+base: ../kinetics_icarl_im.yaml
+data:
+  tasks: 20

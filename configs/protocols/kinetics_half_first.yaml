@@ -1,0 +1,5 @@
+# Half of the classes first, then the rest in 10 tasks.
+base: ../kinetics_icarl_im.yaml
+data:
+  tasks: 11
+  first_task: 200

@@ -1,0 +1,3 @@
+base: ../ucf101_icarl_im.yaml
+data:
+  tasks: 20

@@ -1,0 +1,17 @@
+# iCaRL + IM on UCF-101, with a compressed frame memory chosen by free energy.
+# Settings that are left out keep their defaults, which are vCLIMB's (docs/configuration.md).
+method: icarl
+regularizers: [im]
+data:
+  root: data/ucf101
+model:
+  backbone: resnet34.tv_in1k
+  segments: 8
+memory:
+  size: 2020
+  frames: 8
+  selector: energy
+train:
+  epochs: 50
+  batch_size: 50
+  lr: 1.0e-3

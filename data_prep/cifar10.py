@@ -1,0 +1,6 @@
+"""The same as `vidcl prepare cifar 10`."""
+
+from vidcl.cli import run_as
+
+if __name__ == "__main__":
+    run_as("prepare", "cifar", "10")

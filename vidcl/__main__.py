@@ -1,0 +1,3 @@
+from vidcl.cli import main
+
+main()

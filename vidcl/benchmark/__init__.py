@@ -1,0 +1,1 @@
+"""Class-incremental benchmarks: tasks, runs, metrics, sweeps and reports."""

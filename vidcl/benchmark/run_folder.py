@@ -1,0 +1,49 @@
+"""A run's folder, which belongs to one config on one data set for good."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vidcl.benchmark.history import FORMAT, VERSION
+from vidcl.config import Config, differences
+from vidcl.errors import DamagedError, InputError, check_version
+from vidcl.files import foreign_entries, json_hash, read_json, write_json, write_text
+
+RESULTS, IDENTITY = "results.json", "run.json"
+
+
+def default_folder(config: Config, fingerprint: str, parent: Path = Path("runs")) -> Path:
+    return parent / f"{Path(config.name).name}-{json_hash([config.identity(), fingerprint])[:8]}"
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    content = read_json(path)
+    if content.get("format") != FORMAT:
+        raise DamagedError(path, "it does not describe a vidcl run")
+    check_version(path, content.get("version"), VERSION)
+    return content
+
+
+def claim(folder: Path, config: Config, fingerprint: str) -> dict[str, Any] | None:
+    """Make `folder` this run's, or confirm that it is. Returns the results, if the run has finished."""
+    if (folder / IDENTITY).is_file():
+        owner = read_versioned(folder / IDENTITY)
+        if changed := differences(owner["settings"], config.identity()):
+            lines = [f"{folder} holds a run with other settings:", *changed]
+            raise InputError("\n  ".join(lines) + "\nChoose another `output`, or leave it out to get a new folder.")
+        if owner["data"] != fingerprint:
+            raise InputError(
+                f"The data at {config.data.root} has changed since {folder} began. Choose another `output`."
+            )
+    elif others := foreign_entries(folder):
+        raise InputError(
+            f"{folder} is not a run and holds other files, such as '{others[0]}'. Choose another `output`."
+        )
+    else:
+        identity = {"format": FORMAT, "version": VERSION, "settings": config.identity(), "data": fingerprint}
+        write_json(folder / IDENTITY, identity)
+    if (folder / RESULTS).is_file():
+        return read_versioned(folder / RESULTS)
+    write_text(folder / "config.yaml", yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
+    return None

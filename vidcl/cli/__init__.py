@@ -1,0 +1,38 @@
+"""The `vidcl` command. Each command imports what it needs when it runs, so `--help` starts at once."""
+
+import errno
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from vidcl.cli import experiments, prepare
+from vidcl.errors import InputError, Stopped
+
+app = typer.Typer(
+    help="Video class-incremental learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(prepare.app, name="prepare")
+for command in (experiments.train,):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="vidcl")
+    except Stopped as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(stop.exit_code)
+    except (InputError, OSError) as error:
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = " What was saved is intact: free some space, and run the same command." if full else ""
+        sys.exit(f"Error: {error}{advice and '.'}{advice}")
+
+
+def run_as(*command: str) -> None:
+    """Run a script's own arguments as those of `vidcl <command>`."""
+    main([*command, *sys.argv[1:]])

@@ -1,0 +1,19 @@
+"""Arguments that several commands share."""
+
+import runpy
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=2.")]
+Plugins = Annotated[
+    list[Path] | None,
+    Option("--plugin", exists=True, dir_okay=False, help="A Python file to run first; it may add terms or selectors."),
+]
+
+
+def run_plugins(paths: list[Path] | None) -> None:
+    """Only a command line names code to run. A config or a model never does."""
+    for path in paths or []:
+        runpy.run_path(str(path))

@@ -1,0 +1,126 @@
+"""Every setting, with its default. The defaults are vCLIMB's; docs/configuration.md explains them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    model_validator,
+)
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class DataConfig(Section):
+    root: str = "data/ucf101"
+    generate: Literal["shapes", "motion"] | None = None
+    tasks: PositiveInt | None = None
+    first_task: PositiveInt | None = None
+    classes: PositiveInt | None = None
+    class_order_seed: NonNegativeInt | None = None
+    evaluate_on: Literal["test", "val"] = "test"
+    val_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.25
+
+
+class ModelConfig(Section):
+    backbone: str = "resnet34.tv_in1k"
+    pretrained: bool | str = True
+    temporal: Literal["tsn", "tsm", "descriptor"] = "tsn"
+    segments: Annotated[int, Field(ge=1, le=256)] = 8
+    keyframes: Annotated[int, Field(ge=1, le=256)] = 4
+    size: Annotated[int, Field(ge=8, le=1024)] = 224
+    bottleneck: Annotated[int, Field(ge=1, le=16384)] | None = None
+    dropout: Fraction = 0.5
+    head: Literal["growing", "fixed"] = "growing"
+    cosine: bool = False
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
+
+
+class AugmentConfig(Section):
+    crop: Literal["multiscale", "pad", "whole"] = "multiscale"
+    flip: bool = True
+
+
+class MemoryConfig(Section):
+    size: NonNegativeInt = 2020
+    unit: Literal["clips", "frames", "bytes"] = "clips"
+    selector: str = "random"
+    balance: Literal["class", "task"] = "class"
+    frames: PositiveInt | Literal["all"] = 8
+    frame_policy: str = "uniform"
+    codec: Literal["auto", "h264", "jpeg", "webp", "raw"] = "auto"
+    quality: Annotated[int, Field(ge=1, le=100)] | None = None
+    alpha: Annotated[float, Field(gt=0, le=1)] = 1 / 3
+    prefer: Literal["uncertain", "confident"] = "uncertain"
+    strata: PositiveInt = 4
+
+    @model_validator(mode="before")
+    @classmethod
+    def read_byte_size(cls, values: Any) -> Any:
+        """`size: 50MB` also sets the unit."""
+        size = values.get("size") if isinstance(values, dict) else None
+        if isinstance(size, str) and size.strip().upper().endswith("B"):
+            return values | {"size": int(TypeAdapter(ByteSize).validate_python(size)), "unit": "bytes"}
+        return values
+
+
+class TrainConfig(Section):
+    epochs: PositiveInt = 50
+    batch_size: PositiveInt = 50
+    replay_batch_size: PositiveInt | None = None
+    drop_last: bool = True
+    lr: PositiveFloat = 1e-3
+    momentum: Fraction = 0.9
+    weight_decay: NonNegativeFloat = 1e-4
+    clip_norm: PositiveFloat | None = 20.0
+    schedule: Literal["step", "cosine"] = "step"
+    milestones: list[PositiveInt] = []
+    lr_decay: PositiveFloat = 0.1
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    compile: Literal["auto", "cuda-graphs"] | bool = "auto"
+    workers: PositiveInt | None = None
+    checkpoint_seconds: NonNegativeFloat = 300
+    tensorboard: bool = False
+
+
+def _as_names(value: Any) -> Any:
+    """Accept `im`, `im+ewc` and `none` as well as a list."""
+    if value is None or value == "none":
+        return []
+    return [name.strip() for name in value.split("+")] if isinstance(value, str) else value
+
+
+class Config(Section):
+    name: str = "run"
+    output: str | None = None
+    seed: NonNegativeInt = 0
+    method: str = "icarl"
+    regularizers: Annotated[list[str], BeforeValidator(_as_names)] = []
+    terms: dict[str, dict[str, Any] | None] = {}
+    readout: Literal["linear", "nme", "ridge"] = "linear"
+    mirror_means: bool = False
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    augment: AugmentConfig = AugmentConfig()
+    memory: MemoryConfig = MemoryConfig()
+    train: TrainConfig = TrainConfig()
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide a run's result. A run may be resumed with any of the others changed."""
+        operational = {"device", "compile", "workers", "checkpoint_seconds", "tensorboard"}
+        left_out: dict[str, Any] = {"name": True, "output": True, "data": {"root"}, "train": operational}
+        return self.model_dump(mode="json", exclude=left_out)

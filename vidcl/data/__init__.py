@@ -1,0 +1,1 @@
+"""From files to batches: sources, decoding, the clip store, sampling, augmentation, loading."""

@@ -1,0 +1,101 @@
+"""Cropping, resizing and flipping on the device. All frames of a clip share one draw."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from vidcl.config.schema import AugmentConfig
+from vidcl.hardware import send
+
+DRAWS = 3  # uniform numbers a clip: two place the crop, one decides the flip
+PADDING = 4
+SCALES = (1, 0.875, 0.75, 0.66)
+_SIDE_PAIRS = [(w, h) for h in range(len(SCALES)) for w in range(len(SCALES)) if abs(w - h) <= 1]
+_CORNERS = [(i, j) for i in (0, 2, 4) for j in (0, 2, 4)] + [(i, j) for i in (1, 3) for j in (1, 3)]
+
+
+def crop_sides(height: int, width: int, size: int) -> list[int]:
+    short = min(height, width)
+    sides = [max(int(short * scale), 1) for scale in SCALES]
+    return [size if abs(side - size) <= 2 and size <= short else side for side in sides]
+
+
+def multiscale_box(height: int, width: int, size: int, draws: np.ndarray) -> tuple[int, int, int, int]:
+    """TSN's crop, as (top, left, height, width)."""
+    sides = crop_sides(height, width, size)
+    w, h = (sides[side] for side in _SIDE_PAIRS[int(draws[0] * len(_SIDE_PAIRS))])
+    i, j = _CORNERS[int(draws[1] * len(_CORNERS))]
+    return j * ((height - h) // 4), i * ((width - w) // 4), h, w
+
+
+def resize(frames: torch.Tensor, height: int, width: int) -> torch.Tensor:
+    """Antialiased bilinear resizing of uint8 [N, H, W, 3]."""
+    if frames.shape[1:3] == (height, width):
+        return frames
+    planes = frames.permute(0, 3, 1, 2)
+    if frames.device.type == "cpu":  # only the CPU has a uint8 kernel
+        planes = F.interpolate(planes, (height, width), mode="bilinear", antialias=True)
+    else:
+        planes = F.interpolate(planes.float(), (height, width), mode="bilinear", antialias=True)
+        planes = planes.round().to(torch.uint8)
+    return planes.permute(0, 2, 3, 1)
+
+
+class Augmenter:
+    def __init__(self, settings: AugmentConfig, size: int) -> None:
+        self.crop, self.flip, self.size = settings.crop, settings.flip, size
+
+    def __call__(self, clips: Sequence[torch.Tensor] | torch.Tensor, draws: np.ndarray | None) -> torch.Tensor:
+        """The frames of all clips as uint8 [N, size, size, 3]: the test view if there are no draws.
+
+        `clips` holds one [frames, H, W, 3] tensor a clip, or is one tensor when all have one shape.
+        """
+        if isinstance(clips, torch.Tensor) and (draws is None or self.crop != "multiscale"):
+            counts = [clips.shape[1]] * len(clips)
+            frames = self.test_view(clips.flatten(0, 1))
+        else:
+            counts = [len(clip) for clip in clips]
+            views = [self._view(clip, None if draws is None else draws[n]) for n, clip in enumerate(clips)]
+            frames = torch.cat(views)
+        if draws is None:
+            return frames
+        draws = np.repeat(draws, counts, axis=0)
+        flipped = (draws[:, 2] < 0.5) & self.flip
+        return self._shift_and_flip(frames, draws, flipped) if self.crop == "pad" else _flip(frames, flipped)
+
+    def _view(self, frames: torch.Tensor, draws: np.ndarray | None) -> torch.Tensor:
+        if draws is None or self.crop != "multiscale":
+            return self.test_view(frames)
+        top, left, height, width = multiscale_box(frames.shape[1], frames.shape[2], self.size, draws)
+        return resize(frames[:, top : top + height, left : left + width], self.size, self.size)
+
+    def test_view(self, frames: torch.Tensor) -> torch.Tensor:
+        height, width = self.test_size(frames.shape[1], frames.shape[2])
+        top, left = round((height - self.size) / 2), round((width - self.size) / 2)
+        return resize(frames, height, width)[:, top : top + self.size, left : left + self.size]
+
+    def test_size(self, height: int, width: int) -> tuple[int, int]:
+        """The size to which a frame is brought before its centre is cropped."""
+        if self.crop == "whole":
+            return self.size, self.size
+        short = self.size * 256 // 224 if self.crop == "multiscale" else self.size
+        return height * short // min(height, width), width * short // min(height, width)
+
+    def _shift_and_flip(self, frames: torch.Tensor, draws: np.ndarray, flipped: np.ndarray) -> torch.Tensor:
+        """Pad with black, crop at random and flip, as one gather over the batch."""
+        side, span = self.size + 2 * PADDING, np.arange(self.size)
+        top, left = (draws[:, :2] * (2 * PADDING + 1)).astype(np.int64).T
+        rows = (np.arange(len(frames)) * side + top)[:, None] + span
+        columns = left[:, None] + np.where(flipped[:, None], span[::-1], span)
+        places = send(rows * side, frames.device)[:, :, None] + send(columns, frames.device)[:, None, :]
+        padded = F.pad(frames, (0, 0, PADDING, PADDING, PADDING, PADDING))
+        return padded.reshape(-1, 3).index_select(0, places.flatten()).view(frames.shape)
+
+
+def _flip(frames: torch.Tensor, flipped: np.ndarray) -> torch.Tensor:
+    if not flipped.any():
+        return frames
+    rows = send(np.flatnonzero(flipped), frames.device)
+    return frames.index_copy(0, rows, frames.index_select(0, rows).flip(2))

@@ -1,0 +1,90 @@
+"""Coding a clip's frames as blobs of bytes: one blob a frame, or one H.264 stream for all."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from PIL import Image
+
+# The position of a name is its number on disk: append only.
+CODECS = ("raw", "jpeg", "webp", "h264")
+DEFAULT_QUALITY = {"raw": 100, "jpeg": 90, "webp": 80, "h264": 80}
+
+
+@dataclass(frozen=True)
+class CodedClip:
+    codec: str
+    blobs: Sequence[bytes]
+    frames: int
+    height: int
+    width: int
+    name: str = ""
+    group: str = ""  # clips cut from one source video share a group
+    label: int = 0
+    split: str = "train"
+    digest: int = 0  # identifies the source's content, whatever its name
+
+
+def encode_frame(frame: np.ndarray, codec: str, quality: int | None = None) -> bytes:
+    if codec == "raw":
+        return frame.tobytes()
+    buffer = io.BytesIO()
+    Image.fromarray(frame).save(buffer, codec, quality=quality or DEFAULT_QUALITY[codec])
+    return buffer.getvalue()
+
+
+def encode(frames: np.ndarray, codec: str, quality: int | None = None) -> CodedClip:
+    """`frames` is uint8 RGB [T, H, W, 3]."""
+    if codec == "h264":
+        blobs = [_encode_stream(frames, quality or DEFAULT_QUALITY[codec])]
+    else:
+        blobs = [encode_frame(frame, codec, quality) for frame in frames]
+    return CodedClip(codec, blobs, *frames.shape[:3])
+
+
+def decode_frames(blobs: Sequence[bytes], codec: str, height: int, width: int) -> np.ndarray:
+    """Decode blobs that hold one frame each."""
+    frames = np.empty((len(blobs), height, width, 3), np.uint8)
+    for frame, blob in zip(frames, blobs, strict=True):
+        if codec == "raw":
+            frame[:] = np.frombuffer(blob, np.uint8).reshape(frame.shape)
+        else:
+            frame[:] = Image.open(io.BytesIO(blob), formats=[codec])
+    return frames
+
+
+def _encode_stream(frames: np.ndarray, quality: int) -> bytes:
+    import av
+
+    # 4:2:0 needs even sides; the decoder crops the padding away.
+    padding = (0, 0), (0, frames.shape[1] % 2), (0, frames.shape[2] % 2), (0, 0)
+    frames = np.pad(frames, padding, mode="edge")
+    encoder = av.CodecContext.create("libx264", "w")
+    encoder.height, encoder.width = frames.shape[1:3]
+    encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1, 25), Fraction(25)
+    encoder.thread_count = 1  # the same bytes on every run
+    encoder.options = {"crf": str(min(max(100 - quality, 1), 51)), "preset": "medium"}
+    converter = av.video.reformatter.VideoReformatter()
+    packets = []
+    for number, pixels in enumerate(frames):
+        frame = converter.reformat(av.VideoFrame.from_ndarray(pixels, "rgb24"), format="yuv420p", threads=1)
+        frame.pts = number
+        packets += encoder.encode(frame)
+    return b"".join(map(bytes, packets + encoder.encode(None)))
+
+
+def decode_stream(blob: bytes, wanted: np.ndarray, height: int, width: int) -> np.ndarray:
+    import av
+
+    decoder = av.CodecContext.create("h264", "r")
+    decoder.thread_count = 1
+    converter = av.video.reformatter.VideoReformatter()
+    packets = [*decoder.parse(blob), *decoder.parse(None), None]
+    frames = np.zeros((len(wanted), height, width, 3), np.uint8)
+    for number, frame in enumerate(frame for packet in packets for frame in decoder.decode(packet)):
+        if number in wanted:
+            pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+            frames[wanted == number] = pixels[:height, :width]
+    return frames

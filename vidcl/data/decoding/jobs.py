@@ -1,0 +1,94 @@
+"""The unit of preparation: one file, decoded once, into a coded clip for each of its spans."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from vidcl.data.codecs import CodedClip, encode_frame
+from vidcl.data.decoding.images import frame_files, is_image, read_images
+from vidcl.data.decoding.timeline import Request, actual_span, choose, duration
+from vidcl.data.manifest import WHOLE, Span
+from vidcl.errors import InputError
+
+T = TypeVar("T")
+DECODERS = {"pyav": "vidcl.data.decoding.video", "decord": "vidcl.data.decoding.decord_video"}
+LOSSLESS_SIDE = 96  # images up to this size are stored raw
+
+
+@dataclass(frozen=True)
+class Settings:
+    frames: int | None = 32  # None keeps every frame
+    short_side: int | None = 256
+    quality: int = 90
+    lossless: bool = False
+    decoder: str = "pyav"
+
+
+@dataclass(frozen=True)
+class Job:
+    path: Path
+    spans: Sequence[Span] = (WHOLE,)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    clip: CodedClip | None = None
+    cause: str = ""  # why there is no clip
+    clamped: bool = False  # the span ended after the video did
+
+
+def read_frames(
+    path: Path, request: Request, keep: Callable[[np.ndarray], T], decoder: str = "pyav"
+) -> tuple[dict[int, T], np.ndarray]:
+    """`keep` of each chosen frame of any kind of file, by number, and the times of all its frames."""
+    if not path.exists():
+        raise InputError("no such file")
+    if path.is_file() and path.stat().st_size == 0:
+        raise InputError("an empty file")
+    if path.is_dir() or is_image(path):
+        return read_images(path, request, keep)
+    return import_module(DECODERS[decoder]).read_video(path, request, keep)
+
+
+def digests(job: Job, heartbeat: Callable[[], None] = lambda: None) -> list[int]:
+    """A number for each span that identifies its content, whatever the file is called."""
+    content = hashlib.sha256()
+    for path in frame_files(job.path):
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                content.update(block)
+                heartbeat()
+    return [short_digest(content.digest() + repr((float(s.start), s.end)).encode()) for s in job.spans]
+
+
+def short_digest(data: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(data).digest()[:8], "little")
+
+
+def run_job(job: Job, settings: Settings, heartbeat: Callable[[], None] = lambda: None) -> list[Outcome]:
+    request = Request(job.spans, settings.frames, settings.short_side, heartbeat)
+
+    def keep(pixels: np.ndarray) -> CodedClip:
+        small_image = is_image(job.path) and max(pixels.shape[:2]) <= LOSSLESS_SIDE
+        codec = "raw" if settings.lossless or small_image else "jpeg"
+        return CodedClip(codec, [encode_frame(pixels, codec, settings.quality)], 1, *pixels.shape[:2])
+
+    try:
+        kept, times = read_frames(job.path, request, keep, settings.decoder)
+        spans = zip(job.spans, choose(times, request), digests(job, heartbeat), strict=True)
+    except (InputError, OSError) as error:
+        return [Outcome(cause=str(error))] * len(job.spans)
+    outcomes, end = [], duration(times)
+    for span, numbers, digest in spans:
+        if len(numbers):
+            blobs = [kept[number].blobs[0] for number in numbers]
+            clip = replace(kept[numbers[0]], blobs=blobs, frames=len(blobs), digest=digest)
+            outcomes.append(Outcome(clip, clamped=(actual_span(times, span).end or 0) > end + 1e-3))
+        else:
+            outcomes.append(Outcome(cause=f"it starts at {span.start:g} s, and the video ends at {end:.2f} s"))
+    return outcomes

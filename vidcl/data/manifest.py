@@ -1,0 +1,49 @@
+"""What a data set is before it is decoded: one row a clip."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+# The position of a name is its number on disk: append only.
+SPLITS = ("train", "val", "test")
+
+
+class Span(NamedTuple):
+    """A part of a video, in seconds from its first frame."""
+
+    start: float = 0.0
+    end: float | None = None
+    # The file may hold just this part already, as most copies of Kinetics do.
+    maybe_cut: bool = False
+
+
+WHOLE = Span()
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    name: str
+    label: str
+    split: str  # empty until a split is drawn
+    group: str
+    path: Path | None = None  # a video, an image or a folder of frames; None if it was not found
+    span: Span = WHOLE
+    pixels: np.ndarray | None = None  # an image that came out of an archive
+
+    @property
+    def found(self) -> bool:
+        return self.path is not None or self.pixels is not None
+
+
+@dataclass
+class Manifest:
+    source: str
+    split_name: str
+    classes: list[str]
+    rows: list[Row]
+    tasks: list[int] | None = None  # classes a task, where the source fixes them
+    fixed_classes: int = 0  # leading classes that a class-order seed leaves in place
+    notes: Counter[str] = field(default_factory=Counter)  # counts of what was skipped or adjusted, by reason

@@ -1,0 +1,67 @@
+"""Anything that holds coded clips, and the form of it that lives in RAM."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from vidcl.data import codecs
+from vidcl.data.codecs import CODECS, CodedClip
+from vidcl.data.manifest import SPLITS
+
+CLIP_COLUMNS = np.dtype(
+    [
+        ("label", "<i4"),
+        ("split", "u1"),
+        ("codec", "u1"),
+        ("frames", "<i4"),
+        ("height", "<i4"),
+        ("width", "<i4"),
+        ("digest", "<u8"),
+    ]
+)
+
+
+def index_row(clip: CodedClip) -> tuple[int, ...]:
+    split, codec = SPLITS.index(clip.split), CODECS.index(clip.codec)
+    return clip.label, split, codec, clip.frames, clip.height, clip.width, clip.digest
+
+
+class ClipSource(ABC):
+    def __init__(self, index: np.ndarray, names: list[str], groups: list[str]) -> None:
+        self.index, self.names, self.groups = index, names, groups
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @abstractmethod
+    def blobs(self, row: int, which: Sequence[int] | np.ndarray | None = None) -> list[bytes]:
+        """The given blobs of one clip, or all of them."""
+
+    def all_blobs(self) -> list[bytes]:
+        return [blob for row in range(len(self)) for blob in self.blobs(row)]
+
+    def coded(self, row: int) -> CodedClip:
+        label, split, codec, frames, height, width, digest = self.index[row].item()
+        name, group = self.names[row], self.groups[row]
+        return CodedClip(
+            CODECS[codec], self.blobs(row), frames, height, width, name, group, label, SPLITS[split], digest
+        )
+
+    def decode(self, row: int, wanted: np.ndarray) -> np.ndarray:
+        """uint8 RGB [len(wanted), H, W, 3]. Only the wanted frames are read, unless the clip is one stream."""
+        _, _, codec, _, height, width, _ = self.index[row].item()
+        if CODECS[codec] == "h264":
+            return codecs.decode_stream(self.blobs(row)[0], wanted, height, width)
+        return codecs.decode_frames(self.blobs(row, wanted), CODECS[codec], height, width)
+
+
+class ClipList(ClipSource):
+    def __init__(self, clips: Sequence[CodedClip]) -> None:
+        index = np.array([index_row(clip) for clip in clips], CLIP_COLUMNS)
+        super().__init__(index, [clip.name for clip in clips], [clip.group for clip in clips])
+        self._clips = clips
+
+    def blobs(self, row: int, which: Sequence[int] | np.ndarray | None = None) -> list[bytes]:
+        blobs = self._clips[row].blobs
+        return list(blobs) if which is None else [blobs[number] for number in which]

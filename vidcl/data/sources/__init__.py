@@ -1,0 +1,1 @@
+"""Each source turns a data set's own files into a Manifest."""

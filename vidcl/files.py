@@ -1,0 +1,95 @@
+"""Writing files so that a kill, a full disk or a second writer never damages what was there."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from vidcl.errors import DamagedError, InputError
+
+LOCK_NAME = ".lock"
+PARTIAL_SUFFIX = ".partial"
+MAX_TEXT_BYTES = 512 * 2**20
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of `path` once it is wholly on disk."""
+    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    partial.unlink(missing_ok=True)
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1) + "\n")
+
+
+def read_text(path: Path) -> str:
+    """Read a file that a user typed or saved."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 20} MB for a text file.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again with the UTF-8 encoding.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a JSON object that vidcl wrote."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise DamagedError(path, error) from error
+    if not isinstance(value, dict):
+        raise DamagedError(path, "it holds no JSON object")
+    return value
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def json_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def foreign_entries(folder: Path) -> list[str]:
+    """Names in `folder` other than hidden files and interrupted writes."""
+    names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    return sorted(name for name in names if not name.startswith(".") and not name.endswith(PARTIAL_SUFFIX))
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Make `folder` and hold its lock, which the system releases however the process ends."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a folder is needed there.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock((folder / LOCK_NAME).absolute(), timeout=0, is_singleton=True)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another vidcl process is writing to {folder}. Wait for it to end.") from None
+    try:
+        yield
+    finally:
+        lock.release()

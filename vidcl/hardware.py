@@ -1,0 +1,72 @@
+"""Choosing the device and precision, and moving data there."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+
+from vidcl import distributed
+from vidcl.errors import InputError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def choose_device(name: str) -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind, found in present.items() if found)
+    if not present[name]:
+        raise InputError(f"train.device={name}, but PyTorch finds no such device. Use train.device=auto.")
+    if name == "cpu":
+        keep_freed_memory()
+    if name != "cuda":
+        return torch.device(name)
+    torch.backends.cudnn.deterministic = True  # a resumed run must end as an unbroken one would
+    torch.cuda.set_device(distributed.local_rank())
+    return torch.device("cuda", distributed.local_rank())
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return "bf16" if device.type == "cpu" and cpu_has_bf16() else "fp32"
+
+
+def cpu_has_bf16() -> bool:
+    """oneDNN accepts bf16 on any AVX-512 CPU, but emulates it, slower than fp32, without the instructions."""
+    return bool(torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse activation buffers; by default it unmaps them and faults them in again each step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+
+
+def memory_capacity(device: torch.device) -> int:
+    """Bytes that this process can hope to have on `device`."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    total = int(psutil.virtual_memory().total)
+    limit = CGROUP_LIMIT.read_text().strip() if CGROUP_LIMIT.is_file() else "max"
+    return min(total, int(limit)) if limit.isdigit() else total
+
+
+def stage(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """A host tensor from which a copy to `device` does not block."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory() if device.type == "cuda" else tensor
+
+
+def send(data: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
+    tensor = stage(np.ascontiguousarray(data), device) if isinstance(data, np.ndarray) else data
+    return tensor.to(device, non_blocking=device.type == "cuda")

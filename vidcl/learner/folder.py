@@ -1,0 +1,89 @@
+"""The files of a model folder (docs/formats.md).
+
+`model.json` names every other file, with its SHA-256. Files are named after their content and never
+change, so an update adds its files and then replaces `model.json`: it lands whole or not at all.
+The record of the update before stays, for undoing.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from vidcl.errors import DamagedError, InputError, check_version
+from vidcl.files import PARTIAL_SUFFIX, file_hash, foreign_entries, json_hash, read_json, replacing, write_json
+
+MANIFEST = "model.json"
+FORMAT, VERSION = "vidcl-model", 1
+_FILE_NAME = re.compile(r"(backbone|state|memory)-[0-9a-f]{16}\.(safetensors|h5)")
+Record = dict[str, Any]
+
+
+def is_model(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    if not is_model(folder):
+        hint = f" The run's model is {folder / 'model'}." if is_model(folder / "model") else ""
+        raise InputError(f"{folder} is not a vidcl model: it has no {MANIFEST}.{hint}")
+    path = folder / MANIFEST
+    manifest = read_json(path)
+    if manifest.get("format") != FORMAT:
+        raise DamagedError(path, "it does not describe a vidcl model")
+    check_version(path, manifest.get("version"), VERSION)
+    if manifest.get("checksum") != json_hash([manifest.get("current"), manifest.get("previous")]):
+        raise DamagedError(path, "it fails its checksum")
+    return manifest
+
+
+def checked_file(folder: Path, entry: Mapping[str, str]) -> Path:
+    path = folder / entry["name"]
+    if not _FILE_NAME.fullmatch(entry["name"]) or path.is_symlink():
+        raise DamagedError(folder / MANIFEST, f"'{entry['name']}' is not a file of this folder")
+    if not path.is_file():
+        raise DamagedError(folder, f"{path.name} is missing")
+    if file_hash(path) != entry["sha256"]:
+        raise DamagedError(path, "it fails its checksum")
+    return path
+
+
+def check_writable(folder: Path) -> None:
+    others = [name for name in foreign_entries(folder) if not _FILE_NAME.fullmatch(name)]
+    if others and not is_model(folder):
+        raise InputError(f"{folder} is not a model and holds other files, such as '{others[0]}'.")
+
+
+def add_file(folder: Path, role: str, content: bytes | Path) -> dict[str, str]:
+    """Put tensors, or a copy of a clip file, into the folder unless it has them already."""
+    digest = file_hash(content) if isinstance(content, Path) else hashlib.sha256(content).hexdigest()
+    path = folder / f"{role}-{digest[:16]}{'.h5' if isinstance(content, Path) else '.safetensors'}"
+    if path.is_symlink() or not path.is_file() or file_hash(path) != digest:
+        with replacing(path) as partial:
+            if isinstance(content, Path):
+                link_or_copy(content, partial)
+            else:
+                partial.write_bytes(content)
+    return {"name": path.name, "sha256": digest}
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # another file system, or one without hard links
+        shutil.copyfile(source, target)
+
+
+def commit(folder: Path, current: Record, previous: Record | None) -> None:
+    """Switch the folder to `current`, then delete the files that no record names."""
+    manifest = {"format": FORMAT, "version": VERSION, "current": current, "previous": previous}
+    write_json(folder / MANIFEST, manifest | {"checksum": json_hash([current, previous])})
+    named = {entry["name"] for record in (current, previous) if record for entry in record["files"].values()}
+    for path in folder.iterdir():
+        if _FILE_NAME.fullmatch(path.name.removesuffix(PARTIAL_SUFFIX)) and path.name not in named:
+            with suppress(OSError):  # on Windows, a reader may still have it open
+                path.unlink()

@@ -1,0 +1,1 @@
+"""Backbones, the clip network and readouts."""

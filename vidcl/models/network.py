@@ -1,0 +1,126 @@
+"""The clip network: frames to features to clip logits. An image is a clip of one frame."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from vidcl import distributed
+from vidcl.config.schema import ModelConfig
+from vidcl.data.loading import Batch
+from vidcl.models.backbones import build_backbone
+from vidcl.models.head import Head
+from vidcl.models.temporal import VIDEO_BACKBONES, add_temporal_shift
+
+
+class Trunk(nn.Module):
+    """uint8 frames [B * T, H, W, 3] to features: a row a frame, or a row a clip for 3D networks.
+
+    It never depends on the number of classes, so one compiled graph serves every task.
+    """
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self, settings: ModelConfig, load_weights: bool) -> None:
+        super().__init__()
+        self.backbone, self.width = build_backbone(settings, load_weights)
+        if settings.temporal == "tsm":
+            add_temporal_shift(self.backbone, settings.segments)
+        self.bottleneck: nn.Module = nn.Identity()
+        if narrow := settings.bottleneck:
+            self.bottleneck = nn.Sequential(nn.Linear(self.width, narrow), nn.BatchNorm1d(narrow))
+            self.width = narrow
+        self.register_buffer("mean", 255 * torch.tensor(settings.mean), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(settings.std), persistent=False)
+        self.dtype = torch.float32
+
+    def forward(self, frames: torch.Tensor) -> torch.Tensor:
+        pixels = ((frames - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last in memory
+        with torch.autocast(frames.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            return self.bottleneck(self.backbone(pixels)).float()
+
+
+class ClipNetwork(nn.Module):
+    def __init__(self, settings: ModelConfig, load_weights: bool = True) -> None:
+        super().__init__()
+        self.settings = settings
+        self.trunk = Trunk(settings, load_weights)
+        self.head = Head(self.trunk.width, settings.cosine)
+        self.per_frame = settings.temporal == "tsn" and settings.backbone not in VIDEO_BACKBONES
+        self._norms = [module for module in self.modules() if isinstance(module, _BatchNorm)]
+        self._training_pass: Callable[[torch.Tensor], torch.Tensor] | None = None
+
+    def place(self, device: torch.device, dtype: torch.dtype) -> None:
+        self.to(device)
+        self.trunk.dtype = dtype
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d | nn.Conv3d):
+                layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
+                module.weight.data = module.weight.data.contiguous(memory_format=layout)
+
+    def encode(self, batch: Batch) -> torch.Tensor:
+        """Features [B, T, D] of the whole batch; T is 1 for networks that pool over time themselves."""
+        # A repeated frame is encoded once, unless it would count differently in batch statistics.
+        once = self.per_frame and not (self.training and self._norms)
+        trunk = self._training_pass if self.training and self._training_pass else self.trunk
+        if batch.order is None:
+            features = trunk(batch.frames)
+        elif once and trunk is self.trunk:  # a compiled graph wants one shape
+            features = trunk(batch.frames).index_select(0, batch.order)
+        else:
+            features = trunk(batch.frames.index_select(0, batch.order))
+        rows = len(batch.labels)
+        mine = distributed.share(rows)
+        return distributed.gather(features.unflatten(0, (mine.stop - mine.start, -1)), rows)
+
+    def forward(self, batch: Batch, generator: torch.Generator | None = None) -> torch.Tensor:
+        return self.classify(self.encode(batch), generator)
+
+    def classify(self, features: torch.Tensor, generator: torch.Generator | None = None) -> torch.Tensor:
+        """Clip logits. The head is linear, so this is the mean of the frames' logits."""
+        if self.training and (rate := self.settings.dropout):
+            kept = torch.rand(features.shape, generator=generator, device=features.device) >= rate
+            features = features * kept / (1 - rate)
+        return self.head(features.mean(1))
+
+    def trainable(self) -> dict[str, nn.Parameter]:
+        return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
+
+    def share_statistics(self) -> None:
+        """Give every rank the same BatchNorm statistics."""
+        pairs = ((norm.running_mean, norm.running_var) for norm in self._norms)
+        distributed.average(values for pair in pairs for values in pair if values is not None)
+
+    @contextmanager
+    def compiled(self, mode: str | None) -> Iterator[None]:
+        """Training passes in this block use a compiled trunk. Its graphs are kept for the next block."""
+        if mode:
+            self._training_pass = torch.compile(self.trunk.forward, mode=mode)
+        try:
+            yield
+        finally:
+            self._training_pass = None
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        was_training = self.training
+        self.eval()
+        try:
+            yield
+        finally:
+            self.train(was_training)
+
+    @contextmanager
+    def statistics_untouched(self) -> Iterator[None]:
+        """Training-mode passes in this block leave BatchNorm's running statistics as they are."""
+        tracking = [norm for norm in self._norms if norm.track_running_stats and norm.training]
+        for norm in tracking:
+            norm.track_running_stats = False
+        try:
+            yield
+        finally:
+            for norm in tracking:
+                norm.track_running_stats = True
