@@ -9,11 +9,10 @@ import torch
 
 from vidcl import __version__, distributed
 from vidcl.benchmark.metrics import score
+from vidcl.benchmark.run_folder import FORMAT, VERSION
 from vidcl.benchmark.tasks import Scenario
 from vidcl.learner.core import TaskLearner
 from vidcl.models.readouts import class_sums
-
-FORMAT, VERSION = "vidcl-run", 1
 
 
 @dataclass

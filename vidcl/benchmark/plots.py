@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vidcl.files import replacing
+from vidcl.files import write_bytes
 
 Results = Mapping[str, Any]
 LABELLED_CELLS = 12  # a larger matrix has no room for numbers
@@ -87,5 +87,4 @@ def save_plots(results: Results, folder: Path) -> None:
         "accuracy_matrix.png": accuracy_matrix([results]),
     }
     for name, figure in figures.items():
-        with replacing(folder / name) as partial:
-            partial.write_bytes(png(figure))
+        write_bytes(folder / name, png(figure))

@@ -17,7 +17,7 @@ from vidcl.config import Config
 from vidcl.data.store import Store
 from vidcl.errors import Stopped, import_extra
 from vidcl.files import sole_writer, write_json
-from vidcl.learner import folder as model_folder
+from vidcl import model_folder
 from vidcl.learner.core import TaskLearner
 from vidcl.learner.planning import steps_per_epoch
 from vidcl.learner.saving import read_state, write_state

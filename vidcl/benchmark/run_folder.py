@@ -5,11 +5,11 @@ from typing import Any
 
 import yaml
 
-from vidcl.benchmark.history import FORMAT, VERSION
 from vidcl.config import Config, differences
 from vidcl.errors import DamagedError, InputError, check_version
 from vidcl.files import foreign_entries, json_hash, read_json, write_json, write_text
 
+FORMAT, VERSION = "vidcl-run", 1
 RESULTS, IDENTITY = "results.json", "run.json"
 
 

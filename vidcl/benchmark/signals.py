@@ -1,9 +1,23 @@
 """Turning SIGINT and SIGTERM into a request to stop at the next point where a checkpoint can be taken."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+IN_SWEEP = "VIDCL_IN_SWEEP"
+
+
+def end_with_sweep() -> None:
+    """A sweep holds its runs' standard input open. If it is killed they end too, and free their folders."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    if os.environ.pop(IN_SWEEP, None):
+        threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(prepare.app, name="prepare")
-for command in (experiments.train,):
+for command in (experiments.train, experiments.sweep, experiments.report):
     app.command()(command)
 
 

@@ -64,8 +64,9 @@ def _encode_stream(frames: np.ndarray, quality: int) -> bytes:
     encoder = av.CodecContext.create("libx264", "w")
     encoder.height, encoder.width = frames.shape[1:3]
     encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1, 25), Fraction(25)
-    encoder.thread_count = 1  # the same bytes on every run
-    encoder.options = {"crf": str(min(max(100 - quality, 1), 51)), "preset": "medium"}
+    # The same bytes on every run, which exact resuming needs; x264's AVX-512 paths do not give that.
+    encoder.thread_count = 1
+    encoder.options = {"crf": str(min(max(100 - quality, 1), 51)), "x264-params": "cpu-independent=1"}
     converter = av.video.reformatter.VideoReformatter()
     packets = []
     for number, pixels in enumerate(frames):

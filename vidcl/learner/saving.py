@@ -14,7 +14,7 @@ from vidcl.config import Config, build
 from vidcl.config.loading import merge
 from vidcl.errors import DamagedError
 from vidcl.learner.core import TaskLearner
-from vidcl.learner.folder import Record, add_file, checked_file
+from vidcl.model_folder import Record, add_file, checked_file
 from vidcl.memory.reservoir import Slots
 from vidcl.models.readouts import NearestMean
 

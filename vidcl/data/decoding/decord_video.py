@@ -20,11 +20,12 @@ def _check_supported(path: Path, packets: Packets) -> tuple[int, int]:
     """The frame size. decord reads the refused kinds without an error, and wrongly."""
     with open_video(path) as (container, stream):
         frame = next(container.decode(stream))
-        codec = stream.codec_context.codec.canonical_name
+        codec, gaps = stream.codec_context.codec.canonical_name, np.diff(packets.times)
         refused = {
             f"{codec} in {container.format.long_name}": not packets.exact or codec != "h264",
             f"the pixel format {frame.format.name}": frame.format.name != "yuv420p",
             "an edit list": len(packets.shown) != len(packets.stamps),
+            "a variable frame rate": len(gaps) > 0 and gaps.max() > 1.5 * gaps.min(),
             "rotation": frame.rotation != 0,
             "non-square pixels": (stream.sample_aspect_ratio or 1) != 1,
             "several video streams": len(container.streams.video) > 1,
@@ -43,9 +44,8 @@ def read_video(path: Path, request: Request, keep: Callable[[np.ndarray], T]) ->
     reader = decord.VideoReader(str(path.absolute()), width=width, height=height, num_threads=1)
     if len(reader) != len(packets.times):
         raise InputError("decord miscounts its frames; use --decoder pyav")
-    kept, position = {}, 0
+    kept = {}
     for number in np.unique(np.concatenate(choose(packets.times, request))).tolist():
-        reader.skip_frames(number - position)
-        kept[number], position = keep(reader.next().asnumpy()), number + 1
+        kept[number] = keep(reader[number].asnumpy())
         request.heartbeat()
     return kept, packets.times

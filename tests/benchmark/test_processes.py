@@ -1,0 +1,94 @@
+"""Runs as real processes: signals, kills, a full disk, two writers and two ranks."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import ROOT, arguments, run_process, tiny_config
+
+from vidcl.benchmark.run import run
+from vidcl.files import sole_writer
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+# Sends a signal to the process of the last rank, in the second step of the second task.
+SABOTAGE = """
+import os
+from vidcl.learner.training import Training
+
+real = Training.take_step
+
+def take_step(training, plan):
+    last = int(os.environ.get("RANK", 0)) == int(os.environ.get("WORLD_SIZE", 1)) - 1
+    if last and (training.task.index, training.done) == (1, 1):
+        os.kill(os.getpid(), {signal})
+    return real(training, plan)
+
+Training.take_step = take_step
+"""
+
+
+def sabotage(folder, number):
+    (folder / "sabotage.py").write_text(SABOTAGE.format(signal=int(number)))
+    return f"--plugin={folder / 'sabotage.py'}"
+
+
+def outcome(folder):
+    model = json.loads((folder / "model" / "model.json").read_text())["current"]
+    return json.loads((folder / "results.json").read_text())["accuracy_matrix"], model["files"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(video_store, tmp_path_factory):
+    return outcome(run(tiny_config(video_store, {"output": str(tmp_path_factory.mktemp("unbroken"))}))[0])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, 9])
+def test_the_same_command_ends_the_same_after_a_signal(vidcl, video_store, tmp_path, unbroken, number):
+    command = "train", *arguments(video_store, {"output": tmp_path / "run"})
+    stopped = run_process(*command, sabotage(tmp_path, number))
+    assert stopped.returncode == (-9 if number == 9 else 128 + number)
+    assert "Traceback" not in stopped.stderr
+    state = load_file(next((tmp_path / "run" / "checkpoint").glob("state-*")))
+    assert state.get("training/done") == (None if number == 9 else 2)
+    vidcl(*command)
+    assert outcome(tmp_path / "run") == unbroken
+
+
+def test_a_full_disk_is_named_and_costs_nothing(vidcl, video_store, tmp_path, unbroken):
+    (tmp_path / "small_disk.py").write_text("import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (12000, 12000))")
+    command = "train", *arguments(video_store, {"output": tmp_path / "run"})
+    stopped = run_process(*command, f"--plugin={tmp_path / 'small_disk.py'}")
+    assert stopped.returncode == 1
+    assert "free some space" in stopped.stderr
+    assert "Traceback" not in stopped.stderr
+    vidcl(*command)
+    assert outcome(tmp_path / "run") == unbroken
+
+
+def test_a_second_writer_is_turned_away(shapes, tmp_path):
+    with sole_writer(tmp_path):
+        second = run_process("prepare", "folder", shapes / "videos", "--out", tmp_path)
+    assert second.returncode == 1
+    assert "Another vidcl process" in second.stderr
+
+
+def test_two_ranks_equal_one_process_even_after_a_rank_is_killed(video_store, tmp_path):
+    changes = {"model.backbone": "tiny_without_norm", "regularizers": "im+agem", "train.batch_size": 5}
+    changes |= {"train.drop_last": False, "memory.selector": "energy", "train.lr": 0.3}
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", ROOT / "tools" / "train.py"]
+    launch += arguments(video_store, changes | {"output": tmp_path / "two"})
+    assert subprocess.run([*launch, sabotage(tmp_path, 9)], capture_output=True, timeout=300).returncode
+    resumed = subprocess.run(launch, capture_output=True, text=True, timeout=300)
+    assert resumed.returncode == 0, resumed.stderr
+    assert resumed.stderr.count("Resuming after 1 of 3") == resumed.stdout.count("Results, plots") == 1
+    run(tiny_config(video_store, changes | {"output": str(tmp_path / "one")}))
+    (matrix, files), (expected_matrix, expected_files) = outcome(tmp_path / "two"), outcome(tmp_path / "one")
+    assert (matrix, files["memory"]) == (expected_matrix, expected_files["memory"])
+    two, one = (load_file(next((tmp_path / name / "model").glob("backbone-*"))) for name in ("two", "one"))
+    assert all(torch.allclose(two[name], one[name], atol=1e-5) for name in one)

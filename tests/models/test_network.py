@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import pytest
+import support
+import torch
+from safetensors.torch import save_file
+
+from vidcl import InputError
+from vidcl.config.schema import ModelConfig
+from vidcl.data.loading import Batch
+from vidcl.models.network import ClipNetwork
+from vidcl.models.temporal import shift_in_time
+
+
+def network(classes=3, **settings):
+    built = ClipNetwork(ModelConfig(**{"backbone": "tiny", "pretrained": False, "segments": 4} | settings))
+    built.head.grow(classes, torch.Generator().manual_seed(0), as_linear_layer=True)
+    built.place(torch.device("cpu"), torch.float32)
+    return built
+
+
+def batch(clips=2, segments=4, size=32):
+    return Batch(torch.from_numpy(support.noise(clips * segments, size, size)), None, torch.zeros(clips, dtype=int))
+
+
+def count(module):
+    return sum(weight.numel() for weight in module.parameters())
+
+
+def test_published_parameter_counts():
+    assert count(network(backbone="resnet34.tv_in1k").trunk) == 21_284_672
+    assert count(network(100, backbone="cifar_resnet18")) == 11_220_132
+    assert count(network(200, backbone="cifar_resnet18")) == 11_271_432
+
+
+def test_a_growing_head_keeps_its_old_rows():
+    head = network().head
+    before = head.weight.detach().clone()
+    head.grow(500, torch.Generator().manual_seed(0))
+    assert torch.equal(head.weight[:3], before)
+    assert head.weight[3:].std().item() == pytest.approx(0.001, rel=0.1)
+    assert not head.bias[3:].any()
+
+
+def test_clip_logits_are_the_mean_of_frame_logits():
+    tsn, clips = network().eval(), batch()
+    frames = tsn(replace(clips, labels=torch.zeros(8, dtype=int)))
+    assert torch.allclose(tsn(clips), frames.view(2, 4, 3).mean(1), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "training", "passes"), [("tiny", False, 3), ("tiny_without_norm", True, 3), ("tiny", True, 8)]
+)
+def test_a_repeated_frame_is_encoded_once_where_that_changes_nothing(backbone, training, passes):
+    tsn, order, seen = network(backbone=backbone).train(training), torch.tensor([0, 0, 0, 0, 1, 1, 2, 2]), []
+    distinct = Batch(batch().frames[:3], order, batch().labels)
+    expected = tsn.encode(replace(distinct, frames=distinct.frames[order], order=None))
+    tsn.trunk.register_forward_hook(lambda module, inputs, output: seen.append(len(output)))
+    assert torch.allclose(tsn.encode(distinct), expected, atol=1e-6)
+    assert seen == [passes]
+
+
+def test_temporal_shift_stays_within_a_clip():
+    shifted = shift_in_time(torch.arange(1.0, 7).view(6, 1, 1, 1).expand(6, 8, 1, 1), segments=3)[:, :3, 0, 0]
+    assert shifted.T.tolist() == [[2, 3, 0, 5, 6, 0], [0, 1, 2, 0, 4, 5], [1, 2, 3, 4, 5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "sees_time"),
+    [
+        ({"backbone": "cifar_resnet50", "bottleneck": 16}, False),
+        ({"backbone": "slim_resnet18", "temporal": "tsm"}, True),
+        ({"backbone": "resnet18", "temporal": "tsm"}, True),
+        ({"backbone": "x3d_xs"}, True),
+        ({"backbone": "slow_r50"}, True),
+    ],
+    ids=str,
+)
+def test_only_temporal_models_notice_a_reversed_clip(settings, sees_time):
+    if settings["backbone"] in ("x3d_xs", "slow_r50"):
+        pytest.importorskip("pytorchvideo")
+    model, clips = network(dropout=0, **settings), batch()
+    for module in model.modules():  # some residual branches start switched off
+        if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
+            torch.nn.init.ones_(module.weight)
+    backwards = replace(clips, frames=clips.frames.unflatten(0, (2, 4)).flip(1).flatten(0, 1))
+    assert torch.allclose(model(clips), model(backwards), atol=2e-3) != sees_time
+
+
+def test_missing_weights_are_an_error_and_a_local_file_is_the_way_out(tmp_path):
+    with pytest.raises(InputError, match="model.pretrained to a .safetensors file"):
+        network(backbone="test_resnet.r160_in1k", pretrained=True)
+    donor = network(backbone="resnet18").trunk.backbone
+    save_file({name: value.contiguous() for name, value in donor.state_dict().items()}, tmp_path / "w.safetensors")
+    loaded = network(backbone="resnet18", pretrained=str(tmp_path / "w.safetensors")).trunk.backbone
+    assert torch.equal(loaded.conv1.weight, donor.conv1.weight)
+
+
+@pytest.mark.parametrize("name", ["resnet43", "resnet34.tv_in2k", "hf-hub:someone/model"])
+def test_an_unknown_backbone_is_refused(name):
+    with pytest.raises(InputError, match=name):
+        network(backbone=name)
