@@ -46,6 +46,8 @@ METHODS = {
     "agem": Method(("ce", "agem"), "new", _PER_TASK),
     "task_replay": Method(("ce",), "joined", _PER_TASK),
     "esr": Method(("ce", "fea"), "joined", _PER_TASK | {"memory.selector": "esr"}),
+    # No terms, so nothing trains. It keeps features instead of frames.
+    "frozen": Method((), defaults={"readout": "ridge"}, has_memory=False),
 }
 
 
@@ -82,14 +84,26 @@ def build_terms(config: Config) -> dict[str, Term]:
 def _conflicts(config: Config, method: Method, terms: Mapping[str, Term]) -> dict[str, bool]:
     name, memory, model = config.method, config.memory, config.model
     needy = ", ".join(key for key, term in terms.items() if term.needs_memory)
+    frozen, descriptor = not method.terms, model.temporal == "descriptor"
     reservoir = method.has_memory and memory.selector == RESERVOIR
     return {
         f"{needy} needs a memory, and method={name} keeps none. Use a method such as replay.": (
             bool(needy) and not method.has_memory
         ),
-        f"readout=nme needs a memory, and method={name} keeps none. Use readout=linear.": (
-            config.readout == "nme" and not method.has_memory
+        f"readout={config.readout} needs a memory, and method={name} keeps none. Use readout=linear.": (
+            config.readout != "linear" and not method.has_memory and not frozen
         ),
+        "method=frozen takes no gradient step, so a regulariser has nothing to act on. Use regularizers=none.": (
+            frozen and bool(terms)
+        ),
+        "method=frozen has one readout and counts its features by the clip. Use readout=ridge and "
+        "memory.unit=clips.": frozen and (config.readout != "ridge" or memory.unit != "clips"),
+        "model.temporal=descriptor is for method=frozen. To train, use model.temporal=tsn or tsm.": (
+            descriptor and not frozen
+        ),
+        "model.temporal=descriptor needs model.segments to be 4 or more and a multiple of model.keyframes, "
+        "and no model.bottleneck.": descriptor
+        and (model.segments < 4 or model.segments % model.keyframes > 0 or model.bottleneck is not None),
         f"method={name} needs memory.size above 0. To train without a memory, use method=finetune.": (
             method.has_memory and memory.size == 0
         ),

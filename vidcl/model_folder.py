@@ -6,16 +6,24 @@ The record of the update before stays, for undoing.
 """
 
 import hashlib
-import os
 import re
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from vidcl.errors import DamagedError, InputError, check_version
-from vidcl.files import PARTIAL_SUFFIX, file_hash, foreign_entries, json_hash, read_json, replacing, write_json
+from vidcl.files import (
+    PARTIAL_SUFFIX,
+    file_hash,
+    foreign_entries,
+    json_hash,
+    link_or_copy,
+    read_json,
+    replacing,
+    sole_writer,
+    write_json,
+)
 
 MANIFEST = "model.json"
 FORMAT, VERSION = "vidcl-model", 1
@@ -71,13 +79,6 @@ def add_file(folder: Path, role: str, content: bytes | Path) -> dict[str, str]:
     return {"name": path.name, "sha256": digest}
 
 
-def link_or_copy(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # another file system, or one without hard links
-        shutil.copyfile(source, target)
-
-
 def commit(folder: Path, current: Record, previous: Record | None) -> None:
     """Switch the folder to `current`, then delete the files that no record names."""
     manifest = {"format": FORMAT, "version": VERSION, "current": current, "previous": previous}
@@ -87,3 +88,16 @@ def commit(folder: Path, current: Record, previous: Record | None) -> None:
         if _FILE_NAME.fullmatch(path.name.removesuffix(PARTIAL_SUFFIX)) and path.name not in named:
             with suppress(OSError):  # on Windows, a reader may still have it open
                 path.unlink()
+
+
+def undo(folder: Path) -> Record:
+    """Switch back to the record before the last update, and return it."""
+    read_manifest(folder)  # before locking, which would make a mistyped folder
+    with sole_writer(folder):
+        previous = read_manifest(folder)["previous"]
+        if previous is None:
+            raise InputError(f"{folder} has no update to undo. Only the last one is kept, and never the first.")
+        for entry in previous["files"].values():
+            checked_file(folder, entry)
+        commit(folder, previous, None)
+    return previous

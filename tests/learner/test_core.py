@@ -17,7 +17,9 @@ def test_a_task_smaller_than_a_batch_still_trains(video_store):
 def test_scores_are_available_before_the_first_task_ends(video_store):
     learner, scenario = start(video_store)
     shapes = []
-    learn(learner, scenario, 1, lambda *_: shapes.append(learner.readout(learner.embedder.features(scenario.test)).shape))
+    learn(
+        learner, scenario, 1, lambda *_: shapes.append(learner.readout(learner.embedder.features(scenario.test)).shape)
+    )
     assert shapes == [(12, 2)] * 3
     assert torch.equal(weights(learner), weights(learn(*start(video_store), 1)))
 

@@ -10,7 +10,9 @@ CUDA = {"train.device": "cuda", "train.compile": False, "model.dropout": 0}
 def test_cuda_agrees_with_the_cpu(any_store, method, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     changes = CUDA | {"method": method, "regularizers": "im", "memory.selector": "random"}
-    on_gpu, on_cpu = (weights(learn(*start(any_store, changes | {"train.device": d}), 2)).cpu() for d in ("cuda", "cpu"))
+    on_gpu, on_cpu = (
+        weights(learn(*start(any_store, changes | {"train.device": d}), 2)).cpu() for d in ("cuda", "cpu")
+    )
     assert torch.allclose(on_gpu, on_cpu, atol=2e-2)
 
 

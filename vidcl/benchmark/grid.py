@@ -27,7 +27,11 @@ def _blocks(path: Path) -> list[dict[str, list[Any]]]:
     if "sweep" not in settings:
         return [{"config": [path.absolute()]}]
     blocks = settings["sweep"]
-    if len(settings) > 1 or not isinstance(blocks, list) or not all(isinstance(b, dict) and "config" in b for b in blocks):
+    if (
+        len(settings) > 1
+        or not isinstance(blocks, list)
+        or not all(isinstance(b, dict) and "config" in b for b in blocks)
+    ):
         raise InputError(f"{path}: a sweep file holds only `sweep`, a list of grids that each name a `config`.")
     return [{key: value if isinstance(value, list) else [value] for key, value in b.items()} for b in blocks]
 

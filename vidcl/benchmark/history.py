@@ -39,7 +39,8 @@ class History:
                 self.confusion = np.column_stack([pairs, counts]).tolist()
         self._measure_drift(learner, scenario, features)
         frames = int(learner.memory.clips.column("frames").sum())
-        self.memory.append({"clips": len(learner.memory.clips), "frames": frames, "bytes": learner.memory.nbytes})
+        held = {"clips": len(learner.memory.clips), "frames": frames, "bytes": learner.memory.nbytes}
+        self.memory.append(held | {"clips": len(learner.bank), "bytes": learner.bank.nbytes} if learner.bank else held)
 
     def _measure_drift(self, learner: TaskLearner, scenario: Scenario, features: torch.Tensor) -> None:
         """How far each class's mean feature has moved since its task ended, averaged within tasks."""

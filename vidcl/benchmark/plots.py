@@ -51,7 +51,7 @@ def accuracy_matrix(runs: Sequence[Results]) -> Figure:
     axes.set(xlabel="Tested on task", ylabel="After learning task")
     axes.locator_params(integer=True, min_n_ticks=1)
     if tasks <= LABELLED_CELLS:
-        for row, column in zip(*np.tril_indices(tasks), strict=True):
+        for row, column in np.transpose(np.tril_indices(tasks)).tolist():
             value = matrix[row, column]
             colour = "black" if value > 60 else "white"
             axes.text(column + 1, row + 1, f"{value:.0f}", ha="center", va="center", color=colour, fontsize=9)
@@ -83,7 +83,7 @@ def png(figure: Figure) -> bytes:
 def save_plots(results: Results, folder: Path) -> None:
     readouts = {f"{name} readout": [scores] for name, scores in results["readouts"].items()}
     figures = {
-        "accuracy.png": curves(readouts, dict.fromkeys(readouts, results["task_sizes"])),
+        "accuracy.png": curves(readouts, dict.fromkeys(readouts, tuple(results["task_sizes"]))),
         "accuracy_matrix.png": accuracy_matrix([results]),
     }
     for name, figure in figures.items():

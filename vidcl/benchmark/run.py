@@ -8,7 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from vidcl import distributed
+import torch
+
+from vidcl import distributed, model_folder
 from vidcl.benchmark import run_folder
 from vidcl.benchmark.history import History
 from vidcl.benchmark.signals import deferred_signals
@@ -17,13 +19,11 @@ from vidcl.config import Config
 from vidcl.data.store import Store
 from vidcl.errors import Stopped, import_extra
 from vidcl.files import sole_writer, write_json
-from vidcl import model_folder
 from vidcl.learner.core import TaskLearner
-from vidcl.learner.planning import steps_per_epoch
 from vidcl.learner.saving import read_state, write_state
 from vidcl.learner.training import Training
 from vidcl.methods import METHODS, resolve
-from vidcl.progress import say, tracking
+from vidcl.progress import say
 
 
 def open_store(config: Config) -> Store:
@@ -99,6 +99,7 @@ class _Run:
         if config.train.tensorboard and distributed.rank() == 0:
             writer = import_extra("torch.utils.tensorboard", "tensorboard").SummaryWriter
             self._board = stack.enter_context(writer(str(folder / "tensorboard")))
+        self._test_features: list[torch.Tensor] = []
         self._clock = self._saved = time.monotonic()
 
     def finish(self) -> dict[str, Any]:
@@ -107,9 +108,9 @@ class _Run:
             f"{self.folder}: {len(scenario.classes)} classes in {len(scenario.sizes)} tasks, "
             f"{len(scenario.train)} training clips, on {learner.device} in {learner.precision}."
         )
-        steps = self._expected_steps()
+        steps = self._expected_work()
         done = sum(steps[: learner.tasks_done]) + int((learner.paused or {}).get("done", 0))
-        with tracking("Training", sum(steps), done, visible=distributed.rank() == 0) as advance:
+        with learner.tracking_work(sum(steps), done) as advance:
             for task in range(learner.tasks_done, len(scenario.sizes)):
                 self._learn(task, sum(steps[:task]), advance)
                 self._evaluate(task)
@@ -118,15 +119,16 @@ class _Run:
                     self._stop_if(distributed.highest(self._signal()))
         return distributed.on_first_rank(self._write_results)
 
-    def _expected_steps(self) -> list[int]:
-        train, memory, steps, earlier = self.config.train, self.config.memory, [], 0
-        for task in range(len(self.scenario.sizes)):
-            clips = self.scenario.train_clips(task)
-            merged = self.learner.method.pool == "merged" and task > 0
-            held = min(memory.size // self.learner.memory.budget.costs(clips[:1])[0], earlier) if merged else 0
-            steps.append(train.epochs * steps_per_epoch(len(clips) + held, train.batch_size, train.drop_last))
-            earlier += len(clips)
-        return steps
+    def _expected_work(self) -> list[int]:
+        learner, scenario, work, earlier = self.learner, self.scenario, [], 0
+        capacity = self.config.memory.size // learner.memory.budget.costs(scenario.train[:1])[0]
+        for task in range(len(scenario.sizes)):
+            clips = len(scenario.train_clips(task))
+            # A frozen method's work is encoding, of which the test clips are a part.
+            tested = 0 if learner.method.terms else len(scenario.test_clips(task))
+            work.append(learner.work_of(clips, min(capacity, earlier)) + tested)
+            earlier += clips
+        return work
 
     def _learn(self, task: int, steps_before: int, advance: Callable[[int], None]) -> None:
         def on_step(training: Training, clips: int) -> None:
@@ -144,12 +146,19 @@ class _Run:
                 self._stop_if(reason if reason > 1 else 0)
                 training.take_seconds()
 
-        self.learner.learn_task(self.scenario.train_clips(task), self.scenario.names_of(task), on_step)
+        clips, started = self.scenario.train_clips(task), time.monotonic()
+        self.learner.learn_task(clips, self.scenario.names_of(task), on_step)
+        if not self.learner.method.terms:
+            self.history.train_clips += len(clips)
+            self.history.train_seconds += time.monotonic() - started
 
     def _evaluate(self, task: int) -> None:
-        learner, test = self.learner, self.scenario.test
-        features = learner.embedder.features(test[test.labels < len(learner.classes)])
-        self.history.evaluate(learner, self.scenario, features)
+        learner = self.learner
+        if learner.method.terms:  # the network has changed; a frozen one encodes each clip once
+            self._test_features.clear()
+        for earlier in range(len(self._test_features), task + 1):
+            self._test_features.append(learner.embedder.features(self.scenario.test_clips(earlier)))
+        self.history.evaluate(learner, self.scenario, torch.cat(self._test_features))
         accuracies = {name: scores["final_accuracy"] for name, scores in self.history.scores(self.scenario).items()}
         listed = ", ".join(f"{accuracy:.1f}% ({name})" for name, accuracy in accuracies.items())
         _tell(f"Task {task + 1}/{len(self.scenario.sizes)}: {listed} on {len(learner.classes)} classes")

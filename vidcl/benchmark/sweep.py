@@ -54,7 +54,9 @@ def _start(folder: Path, config: Config, environment: dict[str, str], plugins: S
     command += [f"--plugin={plugin}" for plugin in plugins]
     environment = os.environ | environment | {IN_SWEEP: "1"}
     with log.open("ab") as output:
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=subprocess.STDOUT, env=environment)
+        return subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=output, stderr=subprocess.STDOUT, env=environment
+        )
 
 
 def run_all(runs: dict[Path, Config], jobs: int | None = None, plugins: Sequence[Path] = ()) -> None:

@@ -27,7 +27,9 @@ def cells(
 
     def figure(group: Group, metric: str) -> str:
         mean, deviation = group.statistics(metric) or (None, None)
-        return "" if mean is None else f"{mean:.1f}" if deviation is None else f"{mean:.1f} {plus_minus} {deviation:.1f}"
+        return (
+            "" if mean is None else f"{mean:.1f}" if deviation is None else f"{mean:.1f} {plus_minus} {deviation:.1f}"
+        )
 
     header = [escape(name) for name in (*groups[0].settings, "seeds", *metrics)]
     rows = [[*map(escape, g.settings.values()), str(len(g.runs)), *(figure(g, m) for m in metrics)] for g in groups]

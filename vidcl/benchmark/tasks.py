@@ -42,6 +42,9 @@ class Scenario:
     def train_clips(self, task: int) -> Clips:
         return self.train[np.isin(self.train.labels, self.labels_of(task))]
 
+    def test_clips(self, task: int) -> Clips:
+        return self.test[np.isin(self.test.labels, self.labels_of(task))]
+
     def names_of(self, task: int) -> list[str]:
         return [self.classes[label] for label in self.labels_of(task)]
 
@@ -86,7 +89,7 @@ def build_scenario(store: Store, settings: DataConfig, all_at_once: bool = False
     test = test[np.argsort(test.labels, kind="stable")]
     scenario = Scenario([store.classes[label] for label in order], sizes, train, test, description)
     for task in range(len(sizes)):
-        if not np.isin(test.labels, scenario.labels_of(task)).any():
+        if not len(scenario.test_clips(task)):
             raise InputError(
                 f"Task {task + 1} ({', '.join(scenario.names_of(task)[:5])}) has no clip to evaluate on "
                 f"({evaluated}). Add clips, or use fewer tasks."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from vidcl.cli import experiments, prepare
+from vidcl.cli import experiments, models, prepare
 from vidcl.errors import InputError, Stopped
 
 app = typer.Typer(
@@ -17,7 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(prepare.app, name="prepare")
-for command in (experiments.train, experiments.sweep, experiments.report):
+_EXPERIMENTS = experiments.train, experiments.sweep, experiments.report
+_MODELS = models.learn, models.undo, models.predict, models.evaluate, models.export, models.inspect
+for command in (*_MODELS, *_EXPERIMENTS):
     app.command()(command)
 
 

@@ -3,9 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vidcl.data.store import Store
+
+if TYPE_CHECKING:
+    from vidcl.learner.api import Evaluation, Update
+    from vidcl.learner.prediction import Prediction
 
 LISTED = 20
 
@@ -63,3 +67,42 @@ def print_results(folder: Path, results: Mapping[str, Any]) -> None:
         print(f"Memory: {clips} clips{everything}, {size_text(results['memory_bytes'])} ({each} a clip)")
     print(f"{results['seconds']:.0f} s, {results['train_clips_per_second']:.1f} training clips a second")
     print(f"Results, plots and the model are in {folder}")
+
+
+def print_evaluation(evaluation: "Evaluation") -> None:
+    over_classes = f"{evaluation.mean_class_accuracy:.1f}% as a mean over classes"
+    print(f"Accuracy {evaluation.accuracy:.1f}% on {evaluation.clips} clips; {over_classes}")
+    print_some((f"{accuracy:5.1f}% {name}" for name, accuracy in evaluation.per_class.items()), None)
+    if evaluation.seen_in_training:
+        print(f"Left out: {evaluation.seen_in_training} clips that the model has learnt from")
+    if evaluation.other_classes:
+        print(f"Left out, as the model lacks their classes: {counts_text(evaluation.other_classes)}")
+    print_some((f"skipped {name}: {cause}" for name, cause in evaluation.skipped.items()), None)
+
+
+def print_update(folder: Path, update: "Update", classes: int) -> None:
+    print(f"Learnt {update.clips} clips. {folder} has {classes} classes.")
+    for title, names in {"New": update.new_classes, "More clips of": update.extended_classes}.items():
+        if names:
+            print(f"{title}: {', '.join(names)}")
+    notes = update.notes | {"clips known already, not counted again": update.repeated}
+    print_some((f"{count} {note}" for note, count in notes.items() if count), None)
+    print_some((f"skipped {name}: {cause}" for name, cause in update.skipped.items()), None)
+    if update.old_after is not None:
+        before = "" if update.old_before is None else f"{update.old_before:.1f}% before, "
+        print(f"Old classes: {before}{update.old_after:.1f}% now")
+    if update.new_accuracy is not None:
+        print(f"New classes: {update.new_accuracy:.1f}%")
+    if update.old_after is not None or update.new_accuracy is not None:
+        print(f"Measured on {update.basis}.")
+    elif update.clips:
+        print("This model holds no data to judge its classes on. Use `vidcl evaluate`.")
+    if update.held_out:
+        print("On the val and test clips given:")
+        print_evaluation(update.held_out)
+
+
+def prediction_text(prediction: "Prediction") -> str:
+    when = "" if prediction.end is None else f" {prediction.start:.1f}-{prediction.end:.1f} s"
+    ranked = ", ".join(f"{entry['label']} {entry['score']:.0%}" for entry in prediction.top)
+    return f"{prediction.path}{when}: {'unknown; nearest: ' if prediction.unknown else ''}{ranked}"

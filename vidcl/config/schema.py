@@ -49,7 +49,7 @@ class ModelConfig(Section):
     pretrained: bool | str = True
     temporal: Literal["tsn", "tsm", "descriptor"] = "tsn"
     segments: Annotated[int, Field(ge=1, le=256)] = 8
-    keyframes: Annotated[int, Field(ge=1, le=256)] = 4
+    keyframes: Annotated[int, Field(ge=1, le=256)] = 8
     size: Annotated[int, Field(ge=8, le=1024)] = 224
     bottleneck: Annotated[int, Field(ge=1, le=16384)] | None = None
     dropout: Fraction = 0.5

@@ -1,6 +1,7 @@
 """Cropping, resizing and flipping on the device. All frames of a clip share one draw."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -73,7 +74,7 @@ class Augmenter:
 
     def test_view(self, frames: torch.Tensor) -> torch.Tensor:
         height, width = self.test_size(frames.shape[1], frames.shape[2])
-        top, left = round((height - self.size) / 2), round((width - self.size) / 2)
+        top, left = (height - self.size) // 2, (width - self.size) // 2
         return resize(frames, height, width)[:, top : top + self.size, left : left + self.size]
 
     def test_size(self, height: int, width: int) -> tuple[int, int]:
@@ -81,7 +82,8 @@ class Augmenter:
         if self.crop == "whole":
             return self.size, self.size
         short = self.size * 256 // 224 if self.crop == "multiscale" else self.size
-        return height * short // min(height, width), width * short // min(height, width)
+        least = cast(int, torch.sym_min(height, width))  # unlike min, it can be exported
+        return height * short // least, width * short // least
 
     def _shift_and_flip(self, frames: torch.Tensor, draws: np.ndarray, flipped: np.ndarray) -> torch.Tensor:
         """Pad with black, crop at random and flip, as one gather over the batch."""

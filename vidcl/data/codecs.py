@@ -51,7 +51,7 @@ def decode_frames(blobs: Sequence[bytes], codec: str, height: int, width: int) -
         if codec == "raw":
             frame[:] = np.frombuffer(blob, np.uint8).reshape(frame.shape)
         else:
-            frame[:] = Image.open(io.BytesIO(blob), formats=[codec])
+            frame[:] = np.asarray(Image.open(io.BytesIO(blob), formats=[codec]))
     return frames
 
 

@@ -1,5 +1,5 @@
 """The learner that benchmarks drive and that users deploy."""
 
-from vidcl.learner.core import TaskLearner as Learner
+from vidcl.learner.api import Learner
 
 __all__ = ["Learner"]

@@ -2,29 +2,35 @@
 
 import importlib.util
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import nn
 
+from vidcl import distributed
 from vidcl.config import Config
 from vidcl.data.augmentation import Augmenter
 from vidcl.data.clips import Clips
 from vidcl.data.loading import Loader
 from vidcl.errors import InputError
+from vidcl.files import link_or_copy
 from vidcl.hardware import DTYPES, choose_device, choose_precision
+from vidcl.learner.fitting import Fit, fit_to_bank, fit_to_exemplars
 from vidcl.learner.footprint import check_batch_fits
+from vidcl.learner.planning import steps_per_epoch
 from vidcl.learner.training import Training
+from vidcl.memory.bank import FeatureBank
 from vidcl.memory.replay import ReplayMemory
 from vidcl.memory.selectors import Candidates
 from vidcl.methods import METHODS, Method, build_terms
 from vidcl.models.embedding import Embedder
 from vidcl.models.network import ClipNetwork
-from vidcl.models.readouts import LinearReadout, NearestMean, class_sums
+from vidcl.models.readouts import LinearReadout
+from vidcl.progress import tracking
 from vidcl.seeding import draw_seed, stream
 from vidcl.terms import Task, Term
 
@@ -51,7 +57,9 @@ class TaskLearner:
         self.class_tasks: list[int] = []
         self.tasks_done = 0
         self.learnt = np.zeros((0, 2), np.uint64)  # the digest and label of every clip trained on
-        self.fitted: dict[str, nn.Module] = {}  # the readouts that are fitted at the end of a task
+        self.bank: FeatureBank | None = None  # a frozen method's memory
+        self.fit = Fit()
+        self.mid_task = False
         self.term_states: dict[str, dict[str, torch.Tensor]] = {}
         self.training: Training | None = None
         self.paused: dict[str, torch.Tensor] | None = None  # the state of a task that was saved half done
@@ -73,14 +81,32 @@ class TaskLearner:
 
     @property
     def readouts(self) -> dict[str, nn.Module]:
-        return {"linear": LinearReadout(self.network.head, len(self.classes)), **self.fitted}
+        trained = {"linear": LinearReadout(self.network.head, len(self.classes))} if self.method.terms else {}
+        return {**trained, **self.fit.readouts}
 
     @property
     def readout(self) -> nn.Module:
         """The readout that predicts. Until the first task has ended, that is the head."""
-        if not self.classes:
+        readouts = self.readouts
+        if not (self.classes and readouts):
             raise InputError("This model has not learnt any class yet.")
-        return self.readouts.get(self.config.readout, self.readouts["linear"])
+        return readouts.get(self.config.readout) or readouts["linear"]
+
+    @torch.no_grad()
+    def scores(self, clips: Clips) -> torch.Tensor:
+        """[N, classes], before calibration."""
+        return self.readout(self.embedder.features(clips))
+
+    @property
+    def scratch(self) -> Path:
+        return self._scratch or Path(self._temporary.name)
+
+    def own_memory(self) -> None:
+        """Take a copy of the memory file, so that the folder that it was loaded from may change or go."""
+        if loaded := self.memory.file:
+            link_or_copy(loaded.path, self.scratch / loaded.path.name)
+            self.memory.open(self.scratch / loaded.path.name)
+            loaded.close()
 
     def use_scratch(self, folder: Path) -> None:
         """Write memory files to `folder`, which all ranks must see, instead of a temporary folder."""
@@ -102,22 +128,53 @@ class TaskLearner:
                 raise InputError(
                     f"memory.size={settings.size} {settings.unit} cannot hold {purpose}. The least is {least}."
                 )
+        if not self.method.terms:
+            if settings.size < (least := len(set(clips.labels.tolist()) | set(range(len(self.classes))))):
+                raise InputError(
+                    f"memory.size={settings.size} cannot hold a clip of every class. The least is {least}."
+                )
+            return
         task = self._task(clips)
         views = {name: view for term in self.terms.values() for name, view in term.views(task).items()}
         main = min(train.batch_size, len(task.clips)) + task.replay_batch_size * (self.method.pool == "joined")
         extra = sum(main if view.source == "main" else task.replay_batch_size for view in views.values())
         check_batch_fits(self.config, self.network, main + extra, self.device)
 
+    def work_of(self, clips: int, exemplars: int) -> int:
+        """About how long a task takes: in steps, or for a frozen method in clips to encode."""
+        train, pool = self.config.train, clips + exemplars * (self.method.pool == "merged")
+        return train.epochs * steps_per_epoch(pool, train.batch_size, train.drop_last) if self.method.terms else clips
+
+    @contextmanager
+    def tracking_work(self, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+        """Show progress in the units of `work_of`. The caller counts steps; encoded clips count themselves."""
+        title = "Training" if self.method.terms else "Encoding"
+        with (
+            tracking(title, total, done, visible=distributed.rank() == 0) as advance,
+            nullcontext() if self.method.terms else self.embedder.reporting(advance),
+        ):
+            yield advance
+
     def learn_task(self, clips: Clips, new_classes: Sequence[str], on_step: OnStep | None = None) -> None:
         """Learn from `clips`, whose labels are positions in `classes + new_classes`.
 
         A learner that was saved in the middle of a task goes on when it is given the same task again.
         """
-        terms = [term for term in self.terms.values() if term.weight > 0]
         if self.paused is None:
             self.classes += new_classes
             self.class_tasks += [self.tasks_done] * len(new_classes)
-            self.grow_head(len(self.classes))
+        self.mid_task = True
+        if self.method.terms:
+            self._learn_by_gradient(clips, on_step)
+        else:
+            self._learn_frozen(clips)
+        learnt = np.stack([clips.column("digest"), clips.labels.astype(np.uint64)], 1)
+        self.learnt = np.concatenate([self.learnt, learnt])
+        self.tasks_done, self.mid_task = self.tasks_done + 1, False
+
+    def _learn_by_gradient(self, clips: Clips, on_step: OnStep | None) -> None:
+        terms = [term for term in self.terms.values() if term.weight > 0]
+        self.grow_head(len(self.classes))
         task = self._task(clips)
         if self.paused is None:
             outputs = len(self.network.head.weight) if any(term.stores_logits for term in terms) else None
@@ -128,9 +185,6 @@ class TaskLearner:
         for term in terms:
             term.end_task(task)
         self._remember(task)
-        learnt = np.stack([clips.column("digest"), clips.labels.astype(np.uint64)], 1)
-        self.learnt = np.concatenate([self.learnt, learnt])
-        self.tasks_done += 1
 
     def _task(self, clips: Clips) -> Task:
         return Task(
@@ -172,16 +226,15 @@ class TaskLearner:
         if not self.method.has_memory:
             return
         candidates = Candidates(task.clips, self.embedder, task.seen_classes, self.config.memory)
-        path = (self._scratch or Path(self._temporary.name)) / f"memory-{task.index}.h5"
-        self.memory.end_task(candidates, task.class_tasks, task.rng("memory"), path)
+        self.memory.end_task(candidates, task.class_tasks, task.rng("memory"), self.scratch / f"memory-{task.index}.h5")
         exemplars = self.memory.clips
         if self.config.readout == "nme" and (lacking := set(range(task.seen_classes)) - set(exemplars.labels)):
             raise InputError(f"memory.size has no room for a clip of '{self.classes[min(lacking)]}'. Raise it.")
-        features = F.normalize(self.embedder.features(exemplars), dim=1)
-        if self.config.mirror_means:
-            features += F.normalize(self.embedder.features(exemplars, mirror=True), dim=1)
-        sums = class_sums(features, torch.from_numpy(exemplars.labels), task.seen_classes)
-        self.fitted["nme"] = NearestMean(F.normalize(sums, dim=1)).to(self.device)
+        self.fit = fit_to_exemplars(exemplars, self.embedder, task.seen_classes, self.config)
+
+    def _learn_frozen(self, clips: Clips) -> None:
+        self.bank = FeatureBank.of(clips, self.embedder.features(clips)).merged(self.bank, self.config.memory.size)
+        self.fit = fit_to_bank(self.bank, self.embedder, len(self.classes))
 
     @cached_property
     def _temporary(self) -> tempfile.TemporaryDirectory[str]:

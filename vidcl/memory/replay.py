@@ -127,6 +127,6 @@ class ReplayMemory:
         assert self.logits is not None
         is_new = chosen < first_old
         logits = self.logits.new_empty(len(chosen), self.logits.shape[1])
-        logits[is_new] = candidates.embedder.logits(candidates[chosen[is_new]].features)
-        logits[~is_new] = self.logits[chosen[~is_new] - first_old]
+        logits[torch.from_numpy(is_new)] = candidates.embedder.logits(candidates[chosen[is_new]].features)
+        logits[torch.from_numpy(~is_new)] = self.logits[torch.from_numpy(chosen[~is_new] - first_old)]
         return logits

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -37,7 +38,7 @@ def _from_timm(name: str, pretrained: bool | str, size: int) -> nn.Module:
     if "." in name and name not in timm.list_pretrained():
         raise InputError(f"timm has no weights named '{name}'. {suggestion(name, timm.list_pretrained())}")
     card = timm.get_pretrained_cfg(name)
-    sized = {"img_size": size} if card and card.fixed_input_size else {}
+    sized: dict[str, Any] = {"img_size": size} if card and card.fixed_input_size else {}
     local = {"file": pretrained} if isinstance(pretrained, str) else None
     return timm.create_model(name, pretrained=bool(pretrained), pretrained_cfg_overlay=local, num_classes=0, **sized)
 

@@ -1,6 +1,7 @@
 """Batched feature passes over stored clips, in evaluation mode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -19,11 +20,20 @@ GPU_PIXELS = 2**24
 class Embedder:
     def __init__(self, network: ClipNetwork, loader: Loader) -> None:
         self.network, self.loader = network, loader
-        self.on_clips: Callable[[int], None] = lambda count: None
+        self._on_clips: Callable[[int], None] = lambda count: None
         settings = network.settings
         frames = settings.keyframes if settings.temporal == "descriptor" else settings.segments
         pixels = CPU_PIXELS if loader.device.type == "cpu" else GPU_PIXELS
         self.batch_size = min(max(pixels // (frames * settings.size**2), 1), 256) * distributed.world_size()
+
+    @contextmanager
+    def reporting(self, on_clips: Callable[[int], None]) -> Iterator[None]:
+        """Tell `on_clips` of each batch that is done in this block."""
+        silent, self._on_clips = self._on_clips, on_clips
+        try:
+            yield
+        finally:
+            self._on_clips = silent
 
     @torch.no_grad()
     def features(self, clips: Clips, rng: np.random.Generator | None = None, mirror: bool = False) -> torch.Tensor:
@@ -34,7 +44,7 @@ class Embedder:
             for start, batch in zip(range(0, len(clips), self.batch_size), batches, strict=True):
                 seen = replace(batch, frames=batch.frames.flip(2)) if mirror else batch
                 features[start : start + self.batch_size] = self.network.encode(seen).mean(1)
-                self.on_clips(len(batch.labels))
+                self._on_clips(len(batch.labels))
         return features
 
     @torch.no_grad()

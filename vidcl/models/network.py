@@ -10,44 +10,16 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from vidcl import distributed
 from vidcl.config.schema import ModelConfig
 from vidcl.data.loading import Batch
-from vidcl.models.backbones import build_backbone
 from vidcl.models.head import Head
-from vidcl.models.temporal import VIDEO_BACKBONES, add_temporal_shift
-
-
-class Trunk(nn.Module):
-    """uint8 frames [B * T, H, W, 3] to features: a row a frame, or a row a clip for 3D networks.
-
-    It never depends on the number of classes, so one compiled graph serves every task.
-    """
-
-    mean: torch.Tensor
-    std: torch.Tensor
-
-    def __init__(self, settings: ModelConfig, load_weights: bool) -> None:
-        super().__init__()
-        self.backbone, self.width = build_backbone(settings, load_weights)
-        if settings.temporal == "tsm":
-            add_temporal_shift(self.backbone, settings.segments)
-        self.bottleneck: nn.Module = nn.Identity()
-        if narrow := settings.bottleneck:
-            self.bottleneck = nn.Sequential(nn.Linear(self.width, narrow), nn.BatchNorm1d(narrow))
-            self.width = narrow
-        self.register_buffer("mean", 255 * torch.tensor(settings.mean), persistent=False)
-        self.register_buffer("std", 255 * torch.tensor(settings.std), persistent=False)
-        self.dtype = torch.float32
-
-    def forward(self, frames: torch.Tensor) -> torch.Tensor:
-        pixels = ((frames - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last in memory
-        with torch.autocast(frames.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.bottleneck(self.backbone(pixels)).float()
+from vidcl.models.temporal import VIDEO_BACKBONES
+from vidcl.models.trunks import Descriptor, Trunk
 
 
 class ClipNetwork(nn.Module):
     def __init__(self, settings: ModelConfig, load_weights: bool = True) -> None:
         super().__init__()
         self.settings = settings
-        self.trunk = Trunk(settings, load_weights)
+        self.trunk = (Descriptor if settings.temporal == "descriptor" else Trunk)(settings, load_weights)
         self.head = Head(self.trunk.width, settings.cosine)
         self.per_frame = settings.temporal == "tsn" and settings.backbone not in VIDEO_BACKBONES
         self._norms = [module for module in self.modules() if isinstance(module, _BatchNorm)]
@@ -68,6 +40,8 @@ class ClipNetwork(nn.Module):
         trunk = self._training_pass if self.training and self._training_pass else self.trunk
         if batch.order is None:
             features = trunk(batch.frames)
+        elif isinstance(self.trunk, Descriptor):
+            features = self.trunk(batch.frames, batch.order)
         elif once and trunk is self.trunk:  # a compiled graph wants one shape
             features = trunk(batch.frames).index_select(0, batch.order)
         else:

@@ -34,6 +34,24 @@ class NearestMean(nn.Module):
         return torch.where(has_exemplars, F.normalize(features, dim=1) @ self.means.T, ABSENT)
 
 
+class Affine(nn.Module):
+    """A readout that was solved for, not trained."""
+
+    weight: torch.Tensor
+    bias: torch.Tensor
+
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight.contiguous())
+        self.register_buffer("bias", bias)
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return F.linear(features, self.weight, self.bias)
+
+
+FITTED_READOUTS: dict[str, type[nn.Module]] = {"nme": NearestMean, "ridge": Affine}
+
+
 def class_sums(features: torch.Tensor, labels: torch.Tensor, classes: int) -> torch.Tensor:
     # On the CPU, where index_add_ sums in a fixed order.
     return torch.zeros(classes, features.shape[1]).index_add_(0, labels.cpu(), features.cpu())

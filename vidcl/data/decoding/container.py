@@ -55,7 +55,7 @@ class Packets:
 
 def list_packets(path: Path, heartbeat: Callable[[], None]) -> Packets:
     with open_video(path) as (container, stream):
-        rows, reached, corrupt = [], {}, False
+        rows, reached, corrupt = [], dict[int, int](), False
         for packet in container.demux():
             if not packet.size:
                 continue

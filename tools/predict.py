@@ -1,0 +1,6 @@
+"""The same as `vidcl predict`."""
+
+from vidcl.cli import run_as
+
+if __name__ == "__main__":
+    run_as("predict")

@@ -1,0 +1,123 @@
+"""`vidcl learn`, `undo`, `predict`, `evaluate`, `export` and `inspect`."""
+
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from vidcl.cli.options import Overrides, Plugins, run_plugins
+from vidcl.errors import InputError
+
+Model = Annotated[Path, Argument(help="A model folder, such as a run's model/.")]
+Data = Annotated[Path, Argument(help="Class folders, or a CSV file with the columns path and label.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+
+
+def learn(
+    model: Annotated[Path, Argument(help="The model folder, which is made if it is new.")],
+    data: Data,
+    overrides: Overrides = None,
+    config: Annotated[str | None, Option(help="The recipe of a new model: a YAML file or a bundled name.")] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Teach a model new classes, or more clips of those that it knows."""
+    from vidcl import model_folder
+    from vidcl.cli.printing import print_update
+    from vidcl.config.loading import load_config, parse_overrides
+    from vidcl.files import sole_writer
+
+    if not data.exists():
+        raise InputError(f"{data}: no such file or folder.")
+    changes = parse_overrides(overrides or [])
+    model_folder.check_writable(model)
+    run_plugins(plugins)
+    with sole_writer(model):
+        from vidcl.learner.api import DEFAULT_RECIPE, Learner
+        from vidcl.learner.saving import check_same_recipe
+        from vidcl.methods import resolve
+
+        if model_folder.is_model(model):
+            learner = Learner.load(model, changes)
+            if config:
+                check_same_recipe(learner.config, resolve(load_config(config, changes)))
+        else:
+            learner = Learner(config or DEFAULT_RECIPE, changes)
+        scratch = model / ".scratch"
+        shutil.rmtree(scratch, ignore_errors=True)  # what a killed update left
+        try:
+            learner.use_scratch(scratch)
+            update = learner.learn(data)
+            if update.clips:
+                learner.save(model)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    print_update(model, update, len(learner.classes))
+    if update.skipped:
+        raise InputError(f"{len(update.skipped)} clips were skipped. The others were learnt, or known already.")
+
+
+def undo(model: Model) -> None:
+    """Take a model back to what it was before its last update."""
+    from vidcl import model_folder
+
+    print(f"{model} is as it was before its last update, with {len(model_folder.undo(model)['classes'])} classes.")
+
+
+def predict(
+    model: Model,
+    files: Annotated[list[Path], Argument(help="Videos, images, or folders of them.")],
+    as_json: AsJson = False,
+    top_k: Annotated[int, Option(min=1, help="How many classes to list.")] = 3,
+    window: Annotated[float | None, Option(help="Give a timeline: a prediction for each so many seconds.")] = None,
+    frame_folders: Annotated[bool, Option(help="Read a subfolder of numbered images as one clip.")] = True,
+) -> None:
+    """Classify files."""
+    from vidcl import Learner
+    from vidcl.cli.printing import prediction_text
+
+    failures = []
+    for prediction in Learner.load(model).predictions(files, top_k, window, frame_folders):
+        if prediction.error:
+            failures.append(f"{prediction.path}: {prediction.error}")
+        else:
+            fields = {name: value for name, value in asdict(prediction).items() if value is not None}
+            print(json.dumps(fields) if as_json else prediction_text(prediction), flush=True)
+    if failures:
+        raise InputError("\n  ".join([f"{len(failures)} clips could not be read:", *failures]))
+
+
+def evaluate(model: Model, data: Data, as_json: AsJson = False) -> None:
+    """Measure a model's accuracy on labelled files that it has not learnt from."""
+    from vidcl import Learner
+    from vidcl.cli.printing import print_evaluation
+
+    evaluation = Learner.load(model).evaluate(data)
+    if as_json:
+        print(json.dumps(asdict(evaluation)))
+    else:
+        print_evaluation(evaluation)
+    if evaluation.skipped:
+        raise InputError(f"{len(evaluation.skipped)} clips could not be read, and are not counted.")
+
+
+def export(model: Model, out: Annotated[Path, Argument(help="A .onnx file, or .pt2 for torch.export.")]) -> None:
+    """Write the model, with its preprocessing and readout, for use without vidcl."""
+    from vidcl import Learner
+
+    difference = Learner.load(model).export(out)
+    print(f"Wrote {out}. On test inputs its probabilities are within {difference:.1e} of the model's.")
+
+
+def inspect(
+    path: Annotated[Path, Argument(help="A clip store, a model folder or a run.")],
+    sheet: Annotated[Path | None, Option(help="Draw a few clips of each class into this PNG file.")] = None,
+    everything: Annotated[bool, Option("--all", help="List every class and every skipped file.")] = False,
+    verify: Annotated[bool, Option("--verify", help="Read every stored byte and check it.")] = False,
+) -> None:
+    """Describe a store or a model."""
+    from vidcl.cli.inspection import inspect_path
+
+    inspect_path(path, sheet, everything, verify)

@@ -1,0 +1,94 @@
+"""From a user's folder or CSV file to stored clips, labelled as a model numbers its classes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from vidcl.config.schema import ModelConfig
+from vidcl.data.clips import Clips
+from vidcl.data.decoding.jobs import Job, Settings, digests
+from vidcl.data.manifest import Manifest, Row
+from vidcl.data.preparation import prepare
+from vidcl.data.sources.own import read_csv, read_folder
+from vidcl.errors import InputError
+
+
+def decoding_for(model: ModelConfig, frames: int) -> Settings:
+    return Settings(frames, short_side=max(model.size * 8 // 7, 256))
+
+
+def read_labelled(data: Path, known: Sequence[str]) -> Manifest:
+    """Labels that differ from a known class only in letter case take its spelling."""
+    if not data.exists():
+        raise InputError(f"{data}: no such file or folder.")
+    manifest = read_folder(data) if data.is_dir() else read_csv(data)
+    spelling = {name.casefold(): name for name in known}
+    rows = [
+        row if row.label in known else replace(row, label=spelling.get(row.label.casefold(), row.label))
+        for row in manifest.rows
+    ]
+    return replace(manifest, rows=rows, classes=sorted({row.label for row in rows}))
+
+
+@dataclass
+class Sifted:
+    fresh: list[Row] = field(default_factory=list)
+    repeated: list[Row] = field(default_factory=list)  # learnt before, or listed twice
+    contradicting: dict[str, str] = field(default_factory=dict)  # name -> the label that its content has already
+
+
+def _contents(rows: Sequence[Row]) -> dict[str, int]:
+    """Each readable row's digest, by name: clips are compared by content, whatever their files are called."""
+    by_file, content = defaultdict(list), dict[str, int]()
+    for row in rows:
+        if row.path and (row.path.is_file() or row.path.is_dir()):
+            by_file[row.path].append(row)
+    for path, own in by_file.items():
+        with suppress(OSError):  # decoding names what is wrong with it
+            content |= zip((row.name for row in own), digests(Job(path, [row.span for row in own])), strict=True)
+    return content
+
+
+def unlearnt(rows: Sequence[Row], learnt: dict[int, str]) -> list[Row]:
+    content = _contents(rows)
+    return [row for row in rows if content.get(row.name) not in learnt]
+
+
+def sift(rows: Sequence[Row], learnt: dict[int, str]) -> Sifted:
+    """Sort rows by whether their content is new."""
+    sifted, labels, content = Sifted(), dict(learnt), _contents(rows)
+    for row in rows:
+        digest = content.get(row.name)
+        if digest is None or digest not in labels:
+            sifted.fresh.append(row)
+            labels |= {} if digest is None else {digest: row.label}
+        elif labels[digest] == row.label:
+            sifted.repeated.append(row)
+        else:
+            sifted.contradicting[row.name] = labels[digest]
+    return sifted
+
+
+@dataclass
+class Decoded:
+    clips: Clips
+    new_classes: list[str]
+    skipped: dict[str, str]  # name -> cause
+
+
+def decode(rows: Sequence[Row], known: Sequence[str], settings: Settings, folder: Path) -> Decoded:
+    """Labels are positions in `known + new_classes`."""
+    skipped = {row.name: "no such file" for row in rows if not row.found}
+    if len(skipped) == len(rows):
+        return Decoded(Clips.empty(), [], skipped)
+    names = sorted({row.label for row in rows})
+    store = prepare(Manifest("own", "none", names, [replace(row, split="train") for row in rows]), folder, settings)
+    clips = Clips.of(store)
+    new_classes = [names[label] for label in np.unique(clips.labels) if names[label] not in known]
+    number = {name: label for label, name in enumerate([*known, *new_classes])}
+    labels = np.array([number[names[label]] for label in clips.labels])
+    return Decoded(clips.relabelled(labels), new_classes, skipped | store.meta["unreadable"])

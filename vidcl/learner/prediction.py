@@ -1,0 +1,98 @@
+"""Classifying files that carry no labels."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from vidcl.data.clips import Clips
+from vidcl.data.decoding.images import is_image
+from vidcl.data.decoding.jobs import Job, Outcome, run_job
+from vidcl.data.decoding.pool import run_jobs, usable_cores
+from vidcl.data.decoding.timeline import duration
+from vidcl.data.manifest import WHOLE, Span
+from vidcl.data.source import ClipList
+from vidcl.data.sources.own import find_clips
+from vidcl.errors import InputError
+from vidcl.learner.core import TaskLearner
+from vidcl.learner.intake import decoding_for
+
+WINDOWS_A_PASS = 128  # bounds the memory that a long video takes
+LEAST_WINDOW = 0.1
+
+
+@dataclass(frozen=True)
+class Prediction:
+    path: str
+    label: str | None = None
+    score: float | None = None
+    top: tuple[dict[str, str | float], ...] = ()
+    unknown: bool | None = None  # None for a model that keeps no data to set a threshold on
+    energy: float | None = None
+    start: float | None = None  # seconds, in a timeline
+    end: float | None = None
+    error: str | None = None  # why the file could not be read; then only `path` is set
+
+
+def _files(paths: Iterable[Path], frame_folders: bool) -> list[Path]:
+    files = []
+    for path in paths:
+        found = list(find_clips(path, frame_folders)) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no videos or images.")
+        files += found
+    return files
+
+
+def _jobs(path: Path, window: float | None) -> list[Job]:
+    from vidcl.data.decoding.container import list_packets
+
+    if window is None or not path.is_file() or is_image(path):
+        return [Job(path)]
+    try:
+        length = duration(list_packets(path, lambda: None).times)
+    except InputError:
+        return [Job(path)]  # decoding reports the cause
+    starts = (window * np.arange(max(round(length / window), 1))).round(6).tolist()
+    spans = [Span(start, end) for start, end in zip(starts, [*starts[1:], round(length, 6)], strict=True)]
+    return [Job(path, spans[first : first + WINDOWS_A_PASS]) for first in range(0, len(spans), WINDOWS_A_PASS)]
+
+
+def predict(
+    learner: TaskLearner, paths: Iterable[Path], top_k: int, window: float | None, frame_folders: bool
+) -> Iterator[Prediction]:
+    """A prediction for each file, or for each `window` seconds of it, in order."""
+    if top_k < 1 or not (window is None or LEAST_WINDOW <= window < np.inf):
+        raise InputError(f"top_k must be at least 1, and a window at least {LEAST_WINDOW} seconds.")
+    jobs = [job for path in _files(paths, frame_folders) for job in _jobs(path, window)]
+    settings = decoding_for(learner.config.model, learner.config.model.segments)
+    if len({job.path for job in jobs}) == 1:  # no other file to protect, so no process to wait for
+        results = (run_job(job, settings) for job in jobs)
+    else:
+        results = run_jobs(jobs, settings, max(usable_cores() // 2, 1))
+    with closing(results):
+        pairs = zip(jobs, results, strict=True)
+        read = ((job.path, *each) for job, outcomes in pairs for each in zip(job.spans, outcomes, strict=True))
+        while batch := list(islice(read, learner.embedder.batch_size)):
+            yield from _classify(learner, batch, top_k)
+
+
+def _classify(learner: TaskLearner, batch: list[tuple[Path, Span, Outcome]], top_k: int) -> Iterator[Prediction]:
+    clips = Clips.of(ClipList([outcome.clip for *_, outcome in batch if outcome.clip]))
+    calibration, scores = learner.fit.calibration, learner.scores(clips).cpu()
+    rows = zip(calibration.probabilities(scores), calibration.energy(scores).tolist(), strict=True)
+    for path, span, outcome in batch:
+        if outcome.clip is None:
+            yield Prediction(str(path), error=outcome.cause)
+            continue
+        probabilities, energy = next(rows)
+        best = torch.topk(probabilities, min(top_k, len(probabilities)))
+        ranked = [(learner.classes[c], p) for c, p in zip(best.indices.tolist(), best.values.tolist(), strict=True)]
+        unknown = None if calibration.threshold is None else energy > calibration.threshold
+        top = tuple[dict[str, str | float], ...]({"label": label, "score": score} for label, score in ranked)
+        start, end = (None, None) if span == WHOLE else span[:2]
+        yield Prediction(str(path), *ranked[0], top, unknown, energy, start, end)
