@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from vidcl.config import Config, differences
+from vidcl.config import Config, build, differences
 from vidcl.errors import DamagedError, InputError, check_version
 from vidcl.files import foreign_entries, json_hash, read_json, write_json, write_text
 
@@ -14,7 +14,9 @@ RESULTS, IDENTITY = "results.json", "run.json"
 
 
 def default_folder(config: Config, fingerprint: str, parent: Path = Path("runs")) -> Path:
-    return parent / f"{Path(config.name).name}-{json_hash([config.identity(), fingerprint])[:8]}"
+    """Named by what differs from the defaults, so that a setting added later renames no run."""
+    digest = json_hash([sorted(differences(Config().identity(), config.identity())), fingerprint])
+    return parent / f"{Path(config.name).name}-{digest[:8]}"
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
@@ -29,7 +31,7 @@ def claim(folder: Path, config: Config, fingerprint: str) -> dict[str, Any] | No
     """Make `folder` this run's, or confirm that it is. Returns the results, if the run has finished."""
     if (folder / IDENTITY).is_file():
         owner = read_versioned(folder / IDENTITY)
-        if changed := differences(owner["settings"], config.identity()):
+        if changed := differences(build(Config, owner["settings"]).identity(), config.identity()):
             lines = [f"{folder} holds a run with other settings:", *changed]
             raise InputError("\n  ".join(lines) + "\nChoose another `output`, or leave it out to get a new folder.")
         if owner["data"] != fingerprint:

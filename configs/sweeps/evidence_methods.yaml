@@ -1,0 +1,8 @@
+# The evidence for the defaults (docs/evidence.md).
+sweep:
+  - &small {config: ucf101_small, seed: [0, 1, 2], memory.selector: [energy, herding]}
+  - {<<: *small, memory.selector: esr, regularizers: im+fea}
+  - {<<: *small, memory.selector: herding, regularizers: none}
+  - {<<: *small, memory.selector: random, regularizers: none, method: [replay, bic, finetune, joint]}
+  # It draws no random numbers, so one seed stands for all.
+  - {config: ucf101_frozen, data.tasks: 3}

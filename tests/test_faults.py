@@ -1,0 +1,158 @@
+"""Each command is hit at seeded random moments, and must then finish as if nothing had happened.
+
+VIDCL_FAULTS=70 makes this the long campaign, of more than 200 kills.
+"""
+
+import json
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+import support
+
+from vidcl import model_folder
+from vidcl.data.store import Store
+from vidcl.seeding import stream
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and resource limits")
+TRIALS = int(os.environ.get("VIDCL_FAULTS", 2))
+# Forked from a server that has imported everything, so that a fault lands in the work, not in the start-up.
+HEAVY = ["vidcl.cli", "vidcl.learner", "vidcl.benchmark.run", "vidcl.benchmark.plots", "timm", "torch._dynamo"]
+FROZEN = ["model.backbone=test_vit", "model.pretrained=false", "model.size=32", "model.segments=8"]
+PLUGIN = """
+import resource, sys
+from vidcl.data import preparation
+preparation.PART_SECONDS = 0.05
+resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
+from vidcl.cli import main
+main({words!r})
+"""
+
+
+def launch(words, file_limit=-1):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(HEAVY)
+    source = PLUGIN.format(limit=file_limit, words=[str(word) for word in words])
+    process = context.Process(target=exec, args=(source, {}))
+    process.start()
+    return process
+
+
+def finish(words):
+    process = launch(words)
+    process.join(200)
+    assert process.exitcode == 0
+
+
+def files_of(model):
+    record = model_folder.read_manifest(model)["current"]
+    return [model_folder.checked_file(model, entry).name for entry in record["files"].values()]
+
+
+def results_in(folder):
+    found = sorted(folder.rglob("results.json"))
+    return [(json.loads(path.read_text())["readouts"], files_of(path.parent / "model")) for path in found]
+
+
+@pytest.fixture(scope="module", params=["prepare", "train", "learn", "sweep"])
+def job(request, shapes, video_store, tmp_path_factory):
+    """A command, how to reset its folder, what it leaves there, and what an unbroken run takes and gives."""
+    base = tmp_path_factory.mktemp(request.param)
+    out, earlier = base / "out", base / "earlier"
+    earlier.mkdir()
+    training = {"regularizers": "im+si", "train.epochs": 2, "train.checkpoint_seconds": 0.05}
+    words, outcome = {
+        "prepare": (["prepare", "folder", shapes / "videos", "--out", out], lambda: Store(out).fingerprint),
+        "train": (["train", *support.arguments(video_store, training | {"output": out})], lambda: results_in(out)),
+        "learn": (["learn", out, shapes / "videos"], lambda: files_of(out)),
+        "sweep": (["sweep", *support.arguments(video_store, {"seed": "0,1"}), "--out", out], lambda: results_in(out)),
+    }[request.param]
+    shutil.copytree(shapes / "videos" / "RedBar", base / "january" / "RedBar")
+    finish(["learn", earlier, base / "january", *FROZEN] if request.param == "learn" else ["--help"])
+
+    def reset():
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(earlier, out)
+
+    reset()
+    started = time.monotonic()
+    finish(words)
+    seconds, expected = time.monotonic() - started, outcome()
+
+    def recovers():
+        if request.param == "learn":  # before the rerun, it is the old model or the new one
+            assert outcome() in (files_of(earlier), expected)
+        finish(words)
+        return outcome() == expected
+
+    trials = TRIALS // 6 if request.param == "sweep" else TRIALS  # each of its runs imports torch
+    return words, reset, recovers, seconds, trials, out
+
+
+def hit(job, fault, trials, choose_victim=lambda process: process):
+    """Repeat until `trials` faults have landed on a live process."""
+    words, reset, recovers, seconds, *_ = job
+    rng, landed = stream(words[0], int(fault)), 0
+    for _ in range(4 * trials + 8):
+        if landed < trials:
+            reset()
+            process = launch(words)
+            process.join(rng.uniform(0.02, 0.95) * seconds)
+            family = []
+            with suppress(psutil.NoSuchProcess):
+                parent = psutil.Process(process.pid)
+                family = parent.children(recursive=True)
+                if process.is_alive() and (victim := choose_victim(parent)):
+                    victim.send_signal(fault)
+                    landed += 1
+            process.join(200)
+            for child in family:  # nothing may outlive the command
+                with suppress(psutil.NoSuchProcess):
+                    deadline = time.monotonic() + 30
+                    while child.status() != psutil.STATUS_ZOMBIE:
+                        assert time.monotonic() < deadline
+                        time.sleep(0.02)
+            assert recovers()
+    print(f"{words[0]}: survived {landed} x {fault.name}")
+    return landed
+
+
+def test_a_kill(job):
+    trials = max(job[4], 1)
+    assert hit(job, signal.SIGKILL, trials) == trials
+
+
+@pytest.mark.parametrize("fault", [signal.SIGINT, signal.SIGTERM], ids=lambda fault: fault.name)
+def test_a_request_to_stop(job, fault):
+    if not job[4]:
+        pytest.skip("part of the long campaign")
+    assert hit(job, fault, max(job[4] // 12, 1))
+
+
+def test_a_killed_decoding_worker(job):
+    if job[0][0] not in ("prepare", "learn"):
+        pytest.skip("training reads with threads")
+    assert hit(job, signal.SIGKILL, max(job[4] // 12, 1), lambda process: next(iter(process.children()), None))
+
+
+def test_a_disk_that_fills_up(job):
+    """A limit on the size of a file makes each kind of write fail in turn, the smallest first."""
+    words, reset, recovers, _, trials, _ = job
+    if words[0] == "sweep":
+        pytest.skip("its writes are those of train")
+    failures = 0
+    for limit in (300, 3_000, 12_000, 25_000, 60_000, 300_000, 1_500_000)[:: 1 if trials > 2 else 3]:
+        reset()
+        process = launch(words, limit)
+        process.join(200)
+        failures += process.exitcode != 0
+        assert process.exitcode in (0, 1)
+        assert recovers()
+    print(f"{words[0]}: survived {failures} x full disk")
+    assert failures
