@@ -113,6 +113,9 @@ def _conflicts(config: Config, method: Method, terms: Mapping[str, Term]) -> dic
         ),
         "A reservoir has a fixed number of slots, so it cannot keep to a budget in bytes. "
         "Use memory.unit=clips or frames, or memory.selector=random.": reservoir and memory.unit == "bytes",
+        "The main classification loss needs a weight above 0.": any(
+            term.classifies and term.weight == 0 for term in terms.values()
+        ),
         f"{model.backbone} models time itself. Use model.temporal=tsn with it.": (
             model.backbone in VIDEO_BACKBONES and model.temporal != "tsn"
         ),

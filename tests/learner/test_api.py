@@ -207,6 +207,14 @@ def test_a_runs_model_predicts_as_the_run_did_and_goes_on_learning(vidcl, video_
     assert Learner.load(tmp_path / "later").classes == [*results["classes"], "BlueBar", "GreenDisc"]
 
 
+def test_a_trained_model_flags_unknown_clips_once_it_is_calibrated(vidcl, video_store, shapes):
+    model = run(tiny_config(video_store, {"output": "run"}))[0] / "model"
+    held_out = sorted(shapes.glob("videos/*/*g0[78]*"))
+    assert {p.unknown for p in Learner.load(model).predict(held_out)} == {None}
+    assert "on 12 clips" in vidcl("calibrate", model, shapes / "videos")
+    assert sum(p.unknown for p in Learner.load(model).predict(held_out)) <= 3
+
+
 def test_the_frozen_recipe_as_a_benchmark_encodes_each_clip_once(video_store, tmp_path, monkeypatch):
 
     encoded, real = [], ClipNetwork.encode

@@ -14,6 +14,13 @@ def test_a_task_smaller_than_a_batch_still_trains(video_store):
     assert steps == [12]
 
 
+def test_a_last_batch_of_one_image_trains_through_batch_norm(image_store):
+    steps = []
+    learner, scenario = start(image_store, {"method": "finetune", "train.batch_size": 13, "model.bottleneck": 4})
+    learn(learner, scenario, 1, lambda training, clips: steps.append(clips))
+    assert steps == [13, 1]
+
+
 def test_scores_are_available_before_the_first_task_ends(video_store):
     learner, scenario = start(video_store)
     shapes = []

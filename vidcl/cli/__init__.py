@@ -1,6 +1,7 @@
 """The `vidcl` command. Each command imports what it needs when it runs, so `--help` starts at once."""
 
 import errno
+import io
 import sys
 from collections.abc import Sequence
 
@@ -18,12 +19,14 @@ app = typer.Typer(
 )
 app.add_typer(prepare.app, name="prepare")
 _EXPERIMENTS = experiments.train, experiments.sweep, experiments.report
-_MODELS = models.learn, models.undo, models.predict, models.evaluate, models.export, models.inspect
+_MODELS = models.learn, models.undo, models.predict, models.evaluate, models.calibrate, models.export, models.inspect
 for command in (*_MODELS, *_EXPERIMENTS):
     app.command()(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name must never crash the printing
     try:
         app(arguments, prog_name="vidcl")
     except Stopped as stop:

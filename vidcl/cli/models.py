@@ -1,4 +1,4 @@
-"""`vidcl learn`, `undo`, `predict`, `evaluate`, `export` and `inspect`."""
+"""`vidcl learn`, `undo`, `predict`, `evaluate`, `calibrate`, `export` and `inspect`."""
 
 import json
 import shutil
@@ -101,6 +101,18 @@ def evaluate(model: Model, data: Data, as_json: AsJson = False) -> None:
         print_evaluation(evaluation)
     if evaluation.skipped:
         raise InputError(f"{len(evaluation.skipped)} clips could not be read, and are not counted.")
+
+
+def calibrate(model: Model, data: Data) -> None:
+    """Fit a model's scores, and its threshold for unknown clips, to labelled files that it has not learnt from."""
+    from vidcl import Learner
+    from vidcl.cli.printing import print_evaluation
+
+    learner = Learner.load(model)
+    evaluation = learner.calibrate(data)
+    learner.save(model)
+    print_evaluation(evaluation)
+    print(f"{model} is calibrated on them until its next update.")
 
 
 def export(model: Model, out: Annotated[Path, Argument(help="A .onnx file, or .pt2 for torch.export.")]) -> None:

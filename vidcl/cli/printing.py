@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from vidcl.data.store import Store
 
 if TYPE_CHECKING:
-    from vidcl.learner.api import Evaluation, Update
+    from vidcl.learner.api import Update
+    from vidcl.learner.evaluation import Evaluation
     from vidcl.learner.prediction import Prediction
 
 LISTED = 20

@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 
 from vidcl import model_folder
 from vidcl.config import Config, load_config
@@ -19,27 +20,16 @@ from vidcl.errors import InputError
 from vidcl.files import json_hash, sole_writer
 from vidcl.learner import intake
 from vidcl.learner.core import TaskLearner
+from vidcl.learner.evaluation import Evaluation, Scored
 from vidcl.learner.prediction import Prediction, predict
 from vidcl.learner.saving import read_state, saved_config, write_state
 from vidcl.methods import resolve
+from vidcl.models.calibration import calibrate
 from vidcl.progress import tracking
 
 DEFAULT_RECIPE = "learn"
 TRAINING_FRAMES = 32
 Where = str | Path
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """Accuracies are per cent."""
-
-    clips: int
-    accuracy: float
-    mean_class_accuracy: float
-    per_class: dict[str, float]
-    seen_in_training: int  # clips left out, because the model has learnt from them
-    other_classes: dict[str, int]  # clips left out, because the model does not have their class
-    skipped: dict[str, str]  # name -> cause
 
 
 @dataclass
@@ -124,8 +114,8 @@ class Learner(TaskLearner):
             if len(decoded.clips):
                 self._learn(decoded, update)
         held_out = [row for row in manifest.rows if row.split in ("val", "test")]
-        if held_out and self.classes:
-            update.held_out = self._evaluate(held_out)
+        if held_out and self.classes and len((scored := self._score(held_out)).labels):
+            update.held_out = scored.evaluation(self.classes)
         return update
 
     def _learn(self, decoded: intake.Decoded, update: Update) -> None:
@@ -136,7 +126,7 @@ class Learner(TaskLearner):
         update.clips, update.new_classes = len(clips), decoded.new_classes
         update.extended_classes = [self.classes[label] for label in np.unique(clips.labels) if label < old]
         update.old_before, update.old_after = _mean_recall(before), _mean_recall(self.fit.recall[:old])
-        update.new_accuracy, update.basis = _mean_recall(self.fit.recall[old:]), self.fit.calibration.basis
+        update.new_accuracy, update.basis = _mean_recall(self.fit.recall[old:]), self.fit.basis
 
     def predict(
         self, paths: Where | Iterable[Where], top_k: int = 5, window: float | None = None, frame_folders: bool = True
@@ -152,26 +142,34 @@ class Learner(TaskLearner):
 
     def evaluate(self, data: Where) -> Evaluation:
         """Accuracy on class folders or a CSV file: on its test split, else its val split, else all of it."""
-        rows = intake.read_labelled(Path(data), self.classes).rows
-        split = next((name for name in ("test", "val") if any(row.split == name for row in rows)), None)
-        evaluation = self._evaluate([row for row in rows if split in (None, row.split)])
-        if evaluation is None:
-            raise InputError(f"{data} has no readable clip that is of a class of this model and new to it.")
-        return evaluation
+        return self._score_split(Path(data), ("test", "val")).evaluation(self.classes)
 
-    def _evaluate(self, rows: list[Row]) -> Evaluation | None:
+    def calibrate(self, data: Where) -> Evaluation:
+        """Fit the scores' temperature and the unknown threshold to held-out data, or to its val split."""
+        scored = self._score_split(Path(data), ("val",))
+        basis = f"{len(scored.labels)} held-out clips"
+        self.fit.calibration = calibrate(scored.scores, torch.from_numpy(scored.labels), basis)
+        return scored.evaluation(self.classes)
+
+    def _score_split(self, data: Path, preferred: tuple[str, ...]) -> Scored:
+        rows = intake.read_labelled(data, self.classes).rows
+        split = next((name for name in preferred if any(row.split == name for row in rows)), None)
+        scored = self._score([row for row in rows if split in (None, row.split)])
+        if not len(scored.labels):
+            raise InputError(f"{data} has no readable clip that is of a class of this model and new to it.")
+        return scored
+
+    def _score(self, rows: list[Row]) -> Scored:
         others = dict(Counter(row.label for row in rows if row.label not in self.classes))
         rows = [row for row in rows if row.label not in others]
         fresh = intake.unlearnt(rows, self._learnt_labels())
-        with self._decoded(fresh, self.config.model.segments) as decoded:
-            labels = decoded.clips.labels
-            if not len(labels):
-                return None
-            with tracking("Evaluating", len(labels)) as advance, self.embedder.reporting(advance):
-                right = 100.0 * (self.scores(decoded.clips).argmax(1).cpu().numpy() == labels)
-        per_class = {self.classes[label]: float(right[labels == label].mean()) for label in np.unique(labels)}
-        mean, seen = fmean(per_class.values()), len(rows) - len(fresh)
-        return Evaluation(len(labels), float(right.mean()), mean, per_class, seen, others, decoded.skipped)
+        with (
+            self._decoded(fresh, self.config.model.segments) as decoded,
+            tracking("Evaluating", len(decoded.clips)) as advance,
+            self.embedder.reporting(advance),
+        ):
+            scores = self.scores(decoded.clips).cpu()
+        return Scored(scores, decoded.clips.labels, len(rows) - len(fresh), others, decoded.skipped)
 
     def export(self, path: Where) -> float:
         """Write a .onnx or .pt2 file. Returns how far its probabilities are from this model's, at most."""

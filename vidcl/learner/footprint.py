@@ -9,6 +9,7 @@ from vidcl.hardware import memory_capacity
 from vidcl.models.network import ClipNetwork
 
 BASELINE_BYTES = 1.5e9  # the interpreter and libraries
+USABLE = 0.9  # the system needs the rest
 BACKWARD_FACTOR = 1.25  # gradients of activations and workspace, on top of what the forward pass keeps
 
 
@@ -36,8 +37,8 @@ def check_batch_fits(config: Config, network: ClipNetwork, clips_a_step: int, de
     fixed = BASELINE_BYTES + 5 * sum(weight.nbytes for weight in network.parameters())
     variable = BACKWARD_FACTOR * activation_bytes(network, device) * clips_a_step / distributed.world_size()
     capacity = memory_capacity(device)
-    if fixed + variable > capacity:
-        fitting = int(config.train.batch_size * (capacity - fixed) / variable)
+    if fixed + variable > USABLE * capacity:
+        fitting = int(config.train.batch_size * (USABLE * capacity - fixed) / variable)
         fix = f"train.batch_size={fitting} or less" if fitting > 0 else "a smaller model.size or model.segments"
         raise InputError(
             f"A step of {clips_a_step} clips needs about {(fixed + variable) / 1e9:.1f} GB, and the "

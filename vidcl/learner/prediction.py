@@ -31,7 +31,7 @@ class Prediction:
     label: str | None = None
     score: float | None = None
     top: tuple[dict[str, str | float], ...] = ()
-    unknown: bool | None = None  # None for a model that keeps no data to set a threshold on
+    unknown: bool | None = None  # None for a model that has had no held-out data to set a threshold on
     energy: float | None = None
     start: float | None = None  # seconds, in a timeline
     end: float | None = None

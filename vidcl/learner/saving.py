@@ -63,7 +63,7 @@ def write_state(learner: TaskLearner, folder: Path) -> Record:
         "tasks_done": learner.tasks_done,
         "class_clips": np.bincount(learner.learnt[:, 1].astype(np.int64), minlength=len(learner.classes)).tolist(),
         "calibration": asdict(learner.fit.calibration),
-        "recall": learner.fit.recall,
+        "recall": {"classes": learner.fit.recall, "basis": learner.fit.basis},
         "files": files,
     }
 
@@ -108,7 +108,9 @@ def read_state(learner: TaskLearner, folder: Path, record: Record) -> None:
         learner.mid_task = learner.paused is not None
         fitted = {name: _section(on_device, f"readouts/{name}") for name in FITTED_READOUTS}
         readouts = {name: FITTED_READOUTS[name](**tensors) for name, tensors in fitted.items() if tensors}
-        learner.fit = Fit(readouts, Calibration(**record["calibration"]), record["recall"])
+        learner.fit = Fit(
+            readouts, Calibration(**record["calibration"]), record["recall"]["classes"], record["recall"]["basis"]
+        )
         learner.bank = FeatureBank(**bank) if (bank := _section(state, "bank")) else None
         learner.memory.slots = Slots(state["memory/ids"].numpy(), int(state["memory/offered"]))
         learner.memory.logits = on_device.get("memory/logits")

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
@@ -59,8 +58,8 @@ def build_backbone(settings: ModelConfig, load_weights: bool) -> tuple[nn.Module
             backbone = _from_timm(name, pretrained, settings.size)
         if isinstance(pretrained, str) and (name in BACKBONES or name in VIDEO_BACKBONES):
             backbone.load_state_dict(load_file(pretrained))
-    except (OSError, RuntimeError, SafetensorError) as error:
-        if not pretrained:
+    except Exception as error:  # the hub's client raises many kinds
+        if not pretrained or isinstance(error, InputError):
             raise
         raise InputError(
             f"The pretrained weights of {name} could not be loaded: {error}\n"

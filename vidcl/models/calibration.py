@@ -44,7 +44,7 @@ def fit_temperature(scores: torch.Tensor, labels: torch.Tensor) -> tuple[float, 
 
 
 def calibrate(scores: torch.Tensor, labels: torch.Tensor, basis: str) -> Calibration:
-    if not len(labels):
+    if not len(labels) or scores.shape[1] < 2:
         return Calibration()
     scores, labels = scores.cpu(), labels.cpu()
     temperature, _ = fit_temperature(scores, labels)

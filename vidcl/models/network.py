@@ -35,6 +35,12 @@ class ClipNetwork(nn.Module):
 
     def encode(self, batch: Batch) -> torch.Tensor:
         """Features [B, T, D] of the whole batch; T is 1 for networks that pool over time themselves."""
+        rows = len(batch.labels)
+        mine = distributed.share(rows)
+        alone = mine.stop - mine.start == 1 and (self.settings.segments == 1 or self.settings.bottleneck)
+        if self.training and alone:
+            with self.evaluating():  # one row has no batch statistics
+                return self.encode(batch)
         # A repeated frame is encoded once, unless it would count differently in batch statistics.
         once = self.per_frame and not (self.training and self._norms)
         trunk = self._training_pass if self.training and self._training_pass else self.trunk
@@ -46,8 +52,6 @@ class ClipNetwork(nn.Module):
             features = trunk(batch.frames).index_select(0, batch.order)
         else:
             features = trunk(batch.frames.index_select(0, batch.order))
-        rows = len(batch.labels)
-        mine = distributed.share(rows)
         return distributed.gather(features.unflatten(0, (mine.stop - mine.start, -1)), rows)
 
     def forward(self, batch: Batch, generator: torch.Generator | None = None) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Kinetics, from the official CSV files or from vCLIMB's task files."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,4 +29,6 @@ def read(videos: Path, annotations: Sequence[Path]) -> Manifest:
         cut = index.find(name)
         span = WHOLE if cut else Span(start, end, maybe_cut=True)
         rows.append(Row(name, line.text("label"), line.split(), video, cut or index.find(video), span))
-    return Manifest("kinetics", "official", sorted({row.label for row in rows}), rows)
+    first = list({row.name: row for row in reversed(rows)}.values())[::-1]
+    notes = Counter({"clips listed again, read once": len(rows) - len(first)})
+    return Manifest("kinetics", "official", sorted({row.label for row in first}), first, notes=notes)

@@ -29,7 +29,9 @@ def _read_lists(folder: Path, split: int) -> tuple[list[str], list[tuple[str, st
         spelling = {name.casefold(): name for name in names}
     for part in ("train", "test"):
         path = folder / f"{part}list{split:02d}.txt"
-        for number, line in enumerate(read_text(path).splitlines(), 1):
+        if not (text := read_text(path)).strip():
+            raise InputError(f"{path} is empty.")
+        for number, line in enumerate(text.splitlines(), 1):
             if match := _LIST_LINE.fullmatch(line.strip()):
                 label = PureWindowsPath(match[1]).parent.name
                 if not label:
