@@ -53,24 +53,27 @@ class Augmenter:
 
         `clips` holds one [frames, H, W, 3] tensor a clip, or is one tensor when all have one shape.
         """
-        if isinstance(clips, torch.Tensor) and (draws is None or self.crop != "multiscale"):
-            counts = [clips.shape[1]] * len(clips)
+        if draws is not None and self.crop != "pad":
+            return torch.cat([self._training_view(clip, draw) for clip, draw in zip(clips, draws, strict=True)])
+        if isinstance(clips, torch.Tensor):
             frames = self.test_view(clips.flatten(0, 1))
         else:
-            counts = [len(clip) for clip in clips]
-            views = [self._view(clip, None if draws is None else draws[n]) for n, clip in enumerate(clips)]
-            frames = torch.cat(views)
+            frames = torch.cat([self.test_view(clip) for clip in clips])
         if draws is None:
             return frames
-        draws = np.repeat(draws, counts, axis=0)
-        flipped = (draws[:, 2] < 0.5) & self.flip
-        return self._shift_and_flip(frames, draws, flipped) if self.crop == "pad" else _flip(frames, flipped)
+        counts = clips.shape[1] if isinstance(clips, torch.Tensor) else [len(clip) for clip in clips]
+        return self._shift_and_flip(frames, np.repeat(draws, counts, axis=0))
 
-    def _view(self, frames: torch.Tensor, draws: np.ndarray | None) -> torch.Tensor:
-        if draws is None or self.crop != "multiscale":
-            return self.test_view(frames)
-        top, left, height, width = multiscale_box(frames.shape[1], frames.shape[2], self.size, draws)
-        return resize(frames[:, top : top + height, left : left + width], self.size, self.size)
+    def _flipped(self, draws: np.ndarray) -> np.ndarray:
+        return (draws[..., 2] < 0.5) & self.flip
+
+    def _training_view(self, frames: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
+        """Crops differ in size from clip to clip, so the frames of each clip are resized in one call."""
+        if self.crop == "multiscale":
+            top, left, height, width = multiscale_box(frames.shape[1], frames.shape[2], self.size, draws)
+            frames = frames[:, top : top + height, left : left + width]
+        frames = resize(frames, self.size, self.size)
+        return frames.flip(2) if self._flipped(draws) else frames
 
     def test_view(self, frames: torch.Tensor) -> torch.Tensor:
         height, width = self.test_size(frames.shape[1], frames.shape[2])
@@ -85,19 +88,12 @@ class Augmenter:
         least = cast(int, torch.sym_min(height, width))  # unlike min, it can be exported
         return height * short // least, width * short // least
 
-    def _shift_and_flip(self, frames: torch.Tensor, draws: np.ndarray, flipped: np.ndarray) -> torch.Tensor:
+    def _shift_and_flip(self, frames: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
         """Pad with black, crop at random and flip, as one gather over the batch."""
         side, span = self.size + 2 * PADDING, np.arange(self.size)
         top, left = (draws[:, :2] * (2 * PADDING + 1)).astype(np.int64).T
         rows = (np.arange(len(frames)) * side + top)[:, None] + span
-        columns = left[:, None] + np.where(flipped[:, None], span[::-1], span)
+        columns = left[:, None] + np.where(self._flipped(draws)[:, None], span[::-1], span)
         places = send(rows * side, frames.device)[:, :, None] + send(columns, frames.device)[:, None, :]
         padded = F.pad(frames, (0, 0, PADDING, PADDING, PADDING, PADDING))
         return padded.reshape(-1, 3).index_select(0, places.flatten()).view(frames.shape)
-
-
-def _flip(frames: torch.Tensor, flipped: np.ndarray) -> torch.Tensor:
-    if not flipped.any():
-        return frames
-    rows = send(np.flatnonzero(flipped), frames.device)
-    return frames.index_copy(0, rows, frames.index_select(0, rows).flip(2))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
+import simplejpeg
 from PIL import Image
 
 # The position of a name is its number on disk: append only.
@@ -30,8 +31,11 @@ class CodedClip:
 def encode_frame(frame: np.ndarray, codec: str, quality: int | None = None) -> bytes:
     if codec == "raw":
         return frame.tobytes()
+    quality = quality or DEFAULT_QUALITY[codec]
+    if codec == "jpeg":
+        return simplejpeg.encode_jpeg(np.ascontiguousarray(frame), quality, colorsubsampling="420", fastdct=False)
     buffer = io.BytesIO()
-    Image.fromarray(frame).save(buffer, codec, quality=quality or DEFAULT_QUALITY[codec])
+    Image.fromarray(frame).save(buffer, codec, quality=quality)
     return buffer.getvalue()
 
 
@@ -50,6 +54,8 @@ def decode_frames(blobs: Sequence[bytes], codec: str, height: int, width: int) -
     for frame, blob in zip(frames, blobs, strict=True):
         if codec == "raw":
             frame[:] = np.frombuffer(blob, np.uint8).reshape(frame.shape)
+        elif codec == "jpeg":  # straight into place, and without the GIL
+            simplejpeg.decode_jpeg(blob, buffer=frame)
         else:
             frame[:] = np.asarray(Image.open(io.BytesIO(blob), formats=[codec]))
     return frames

@@ -12,8 +12,11 @@ LAYOUT = 4 * GRID**2
 
 def small_grey(frames: torch.Tensor) -> torch.Tensor:
     """uint8 [N, H, W, 3] to [N, SIDE, SIDE], in 0 to 1."""
-    planes = frames.permute(0, 3, 1, 2).float()
-    planes = F.avg_pool2d(planes, max(planes.shape[2] // SIDE, 1))
+    step = max(frames.shape[1] // SIDE, 1)
+    side = frames.shape[1] // step
+    # Sums over rows, then columns: pooling three interleaved channels is several times slower.
+    rows = frames[:, : side * step, : side * step].float().reshape(-1, side, step, side * step * 3).mean(2)
+    planes = F.avg_pool2d(rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2), (1, step))
     grey = (0.299 * planes[:, :1] + 0.587 * planes[:, 1:2] + 0.114 * planes[:, 2:]) / 255
     return F.interpolate(grey, (SIDE, SIDE), mode="bilinear")[:, 0]
 

@@ -29,6 +29,8 @@ class ClipNetwork(nn.Module):
         self.to(device)
         self.trunk.dtype = dtype
         for module in self.modules():
+            if hasattr(module, "fused_attn") and isinstance(self.trunk, Descriptor) and device.type == "cpu":
+                module.fused_attn = False  # type: ignore[assignment]  # two plain products take half the time
             if isinstance(module, nn.Conv2d | nn.Conv3d):
                 layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
                 module.weight.data = module.weight.data.contiguous(memory_format=layout)

@@ -39,8 +39,8 @@ class Trunk(nn.Module):
         if narrow := settings.bottleneck:
             self.bottleneck = nn.Sequential(nn.Linear(width, narrow), nn.BatchNorm1d(narrow))
         self.blocks = [Block(narrow or width)]
-        self.register_buffer("mean", 255 * torch.tensor(settings.mean), persistent=False)
-        self.register_buffer("std", 255 * torch.tensor(settings.std), persistent=False)
+        self.register_buffer("mean", 255 * torch.tensor(settings.mean).repeat(settings.size), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(settings.std).repeat(settings.size), persistent=False)
         self.dtype = torch.float32
 
     @property
@@ -48,7 +48,9 @@ class Trunk(nn.Module):
         return sum(block.width for block in self.blocks)
 
     def normalised(self, frames: torch.Tensor) -> torch.Tensor:
-        return ((frames - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last in memory
+        # Whole rows at a time: broadcasting over three channels does not vectorise on a CPU.
+        rows = frames.flatten(2).to(torch.float32, copy=True).sub_(self.mean).div_(self.std)
+        return rows.view(frames.shape).permute(0, 3, 1, 2)  # channels-last in memory
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.mean.device.type, self.dtype, enabled=self.dtype != torch.float32)
