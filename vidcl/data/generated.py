@@ -22,6 +22,7 @@ CLASSES = {
     # A path that wraps around the picture makes every single frame equally likely in every class.
     "motion": list(_DIRECTIONS),
 }
+CLIPS_A_CLASS = {"shapes": (32, 12), "motion": (160, 25)}  # to train on, and to test on
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], rate: int = 12) -> None:
@@ -42,8 +43,8 @@ def draw_clip(label: str, rng: np.random.Generator) -> list[np.ndarray]:
     background = texture.resize((WIDTH, HEIGHT), Image.Resampling.BICUBIC)
     size, scene = np.array([WIDTH, HEIGHT]), []
     if label in _DIRECTIONS:
-        start, velocity = rng.random(2) * size, np.array(_DIRECTIONS[label]) * rng.uniform(1.2, 2)
-        colour, radii = rng.integers(150, 256, 3), np.full(2, rng.uniform(7, 11))
+        start, velocity = rng.random(2) * size, np.array(_DIRECTIONS[label]) * rng.uniform(2.2, 3)
+        colour, radii = rng.integers(150, 256, 3), np.full(2, rng.uniform(10, 14))
     else:
         start, velocity = size / 2 + rng.uniform(-6, 6, 2), rng.uniform(-0.4, 0.4, 2)
         colour = np.array(_COLOURS[label.removesuffix("Disc").removesuffix("Bar")]) + rng.integers(-15, 15, 3)
@@ -57,7 +58,7 @@ def draw_clip(label: str, rng: np.random.Generator) -> list[np.ndarray]:
     return scene
 
 
-def generate(kind: str, folder: Path, train: int = 32, test: int = 12) -> None:
+def generate(kind: str, folder: Path, train: int, test: int) -> None:
     """Write `folder/videos/<class>/*.mp4` and the lists of `folder/splits`."""
     lists: dict[str, list[str]] = {"train": [], "test": []}
     for label in CLASSES[kind]:
@@ -76,7 +77,7 @@ def ensure_store(kind: str, root: Path) -> None:
     source = root.with_name(f"{root.name}-source")
     say(f"Generating videos in {source}.")
     with sole_writer(source):
-        generate(kind, source)
+        generate(kind, source, *CLIPS_A_CLASS[kind])
         manifest = ucf101.read(source / "videos", source / "splits")
         manifest.source, manifest.split_name = f"generated {kind}", "generated"
         prepare(manifest, root)

@@ -44,6 +44,8 @@ class TaskLearner:
         self.config = config
         self.device = choose_device(config.train.device)
         self.precision = choose_precision(config.train.precision, self.device)
+        if config.train.precision == "auto" and self.device.type == "cpu" and config.model.backbone.startswith("x3d"):
+            self.precision = "fp32"  # in bf16, depthwise 3D convolutions are slower there, and get wrong gradients
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(draw_seed(stream(config.seed, "initial weights")))
             self.network = ClipNetwork(config.model, load_weights)

@@ -55,6 +55,12 @@ class VideoBackbone(nn.Module):
             url = _CHECKPOINTS.format(checkpoint)
             saved = torch.hub.load_state_dict_from_url(url, map_location="cpu", weights_only=True)
             network.load_state_dict(saved["model_state"])
+        else:
+            # Residual branches start switched off, and the temporal convolutions are in them. On classes
+            # that differ in motion alone, nothing would switch them on.
+            for module in network.modules():
+                if getattr(module, "block_final_bn", False):
+                    nn.init.constant_(module.weight, 0.3)
         head = network.blocks[-1]
         # The published pools have a fixed kernel, which fits one clip length and size only.
         pooling = head.pool if hasattr(head.pool, "pool") else head
