@@ -13,7 +13,7 @@ from vidcl.models.temporal import shift_in_time
 
 
 def network(classes=3, **settings):
-    built = ClipNetwork(ModelConfig(**{"backbone": "tiny", "pretrained": False, "segments": 4} | settings))
+    built = ClipNetwork(ModelConfig(**{"backbone": "tiny", "pretrained": False, "segments": 4, "size": 32} | settings))
     built.head.grow(classes, torch.Generator().manual_seed(0), as_linear_layer=True)
     built.place(torch.device("cpu"), torch.float32)
     return built
