@@ -64,7 +64,10 @@ def memory_capacity(device: torch.device) -> int:
 def stage(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """A host tensor from which a copy to `device` does not block."""
     tensor = torch.from_numpy(array)
-    return tensor.pin_memory() if device.type == "cuda" else tensor
+    if device.type != "cuda":
+        return tensor
+    with torch.cuda.device(device):  # a loader's thread would otherwise open a context on the first GPU
+        return tensor.pin_memory()
 
 
 def send(data: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -10,7 +10,7 @@ from vidcl.models.network import ClipNetwork
 
 BASELINE_BYTES = 1.5e9  # the interpreter and libraries
 USABLE = 0.9  # the system needs the rest
-BACKWARD_FACTOR = 1.25  # gradients of activations and workspace, on top of what the forward pass keeps
+BACKWARD_FACTOR = 1.5  # gradients, workspace and fragmentation, on top of what the forward pass keeps
 
 
 def activation_bytes(network: ClipNetwork, device: torch.device) -> int:

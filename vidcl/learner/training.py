@@ -49,6 +49,9 @@ class Training:
             fused=task.device.type == "cuda",
             foreach=task.device.type == "cpu",
         )
+        # Made now, because fused SGD leaves them uninitialised when fp16 overflow skips its first step.
+        for weight in task.weights.values() if self.settings.momentum else ():
+            self._optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight.data)
         self._scaler = torch.amp.GradScaler(task.device.type, enabled=task.network.trunk.dtype == torch.float16)
         self._generator = torch.Generator(task.device)
         self._losses: list[torch.Tensor] = []
@@ -128,7 +131,7 @@ class Training:
         self.done = int(state["done"])
         for name, weight in self.task.weights.items():
             if (momentum := state.get(f"momentum/{name}")) is not None:
-                self._optimizer.state[weight]["momentum_buffer"] = torch.empty_like(weight.data).copy_(momentum)
+                self._optimizer.state[weight]["momentum_buffer"].copy_(momentum)
         if "scaler" in state:
             scale, streak = state["scaler"].tolist()
             self._scaler.load_state_dict(self._scaler.state_dict() | {"scale": scale, "_growth_tracker": int(streak)})
