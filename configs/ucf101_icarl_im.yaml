@@ -1,4 +1,4 @@
-# iCaRL + IM on UCF-101, with a compressed frame memory chosen by free energy.
+# iCaRL + IM on UCF-101, with a memory of 8 compressed frames a clip, chosen by free energy.
 # Settings that are left out keep their defaults, which are vCLIMB's (docs/configuration.md).
 method: icarl
 regularizers: [im]
@@ -9,7 +9,6 @@ model:
   segments: 8
 memory:
   size: 2020
-  frames: 8
   selector: energy
 train:
   epochs: 50

@@ -4,7 +4,7 @@ from vidcl import InputError
 from vidcl.benchmark.grid import expand
 from vidcl.config import load_config
 from vidcl.config.loading import BUNDLED
-from vidcl.methods import resolve
+from vidcl.methods import METHODS, resolve
 
 
 def test_overrides_are_typed():
@@ -67,6 +67,14 @@ def test_a_method_fills_in_only_what_the_config_leaves_out():
     chosen = resolve(load_config("paper/cifar100_er", ["memory.selector=herding"]))
     assert chosen.memory.selector == "herding"
     assert resolve(chosen) == chosen
+
+
+def test_overriding_the_method_brings_its_own_parts():
+    memories = {
+        name: resolve(load_config("ucf101_icarl_im", {"method": name})).memory for name in METHODS if name != "frozen"
+    }
+    assert [memories[name].selector for name in ("icarl", "esr", "er")] == ["energy", "esr", "reservoir"]
+    assert (memories["smile"].frames, memories["smile"].size) == (1, 2020)
 
 
 @pytest.mark.parametrize("path", sorted(BUNDLED.rglob("*.yaml")), ids=lambda path: path.stem)

@@ -10,6 +10,5 @@ sweep:
   - &once {<<: *slim, seed: 0, config: paper/cifar100_der_im, terms.im.discount: whole}
   - {<<: *once, terms.im.discount: none, terms.im.classes: seen}
   - {<<: *slim, seed: 0, method: esr, memory.prefer: confident}
-  - {<<: *slim, seed: 0, method: esr, terms.fea.anchor: current}
   - {<<: *slim, seed: 0, config: paper/cifar100_derpp_im}
   - {<<: *slim, seed: 0, config: cifar100_best, train.epochs: 4}

@@ -1,4 +1,4 @@
-# The evidence for the defaults (docs/evidence.md).
+# The video methods side by side, to test the defaults against.
 sweep:
   - &small {config: ucf101_small, seed: [0, 1, 2], memory.selector: [energy, herding]}
   - {<<: *small, memory.selector: esr, regularizers: im+fea}

@@ -135,4 +135,13 @@ def _keys(model: type[BaseModel]) -> list[str]:
 def load_config(name: str | Path, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Config:
     path = find_config(name)
     changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
-    return build(Config, merge(merge({"name": path.stem}, read_settings(path)), changes))
+    settings = merge({"name": path.stem}, read_settings(path))
+    if "method" in changes and changes["method"] != settings.get("method", Config().method):
+        settings = _without_method_parts(settings)
+    return build(Config, merge(settings, changes))
+
+
+def _without_method_parts(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A file chose these for its own method. Kept, they would make `method=esr` something other than ESR."""
+    parts = ("readout", "mirror_means", "model.cosine", "memory.selector", "memory.balance", "memory.frame_policy")
+    return merge({}, {key: value for key, value in flatten(settings).items() if key not in parts})
