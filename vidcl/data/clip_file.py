@@ -24,6 +24,7 @@ from vidcl.files import replacing
 FORMAT, VERSION = "vidcl-clips", 1
 BLOB_COLUMNS = np.dtype([("size", "<u4"), ("crc", "<u4")])
 CHUNK_BYTES = 8 * 1024
+BLOBS_A_READ = 1024
 WRITE_BYTES = 4 * 2**20
 # Headers, the first blocks of the chunk index and the unused end of the last chunk.
 HEADER_BYTES = CHUNK_BYTES + 10 * 1024
@@ -142,8 +143,9 @@ class ClipFile(ClipSource):
             return self._read_run(first, last)
         return [self._read_run(first + number, first + number + 1)[0] for number in which]
 
-    def all_blobs(self) -> list[bytes]:
-        return self._read_run(0, len(self._blobs))
+    def all_blobs(self) -> Iterator[bytes]:
+        for first in range(0, len(self._blobs), BLOBS_A_READ):
+            yield from self._read_run(first, min(first + BLOBS_A_READ, len(self._blobs)))
 
     def _read_run(self, first: int, last: int) -> list[bytes]:
         edges = self._offsets[first : last + 1].tolist()

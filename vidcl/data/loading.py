@@ -110,5 +110,7 @@ class Loader:
         fits = len(source) * height * width * 3 < memory_capacity(self.device) // 8
         if not (fits and (alike & (index["codec"] == CODECS.index("raw"))).all()):
             return None
-        pixels = torch.frombuffer(bytearray().join(source.all_blobs()), dtype=torch.uint8)
-        return pixels.view(len(source), 1, height, width, 3).to(self.device)
+        pixels = np.empty((len(source), height * width * 3), np.uint8)
+        for row, blob in zip(pixels, source.all_blobs(), strict=True):
+            row[:] = np.frombuffer(blob, np.uint8)
+        return torch.from_numpy(pixels).view(len(source), 1, height, width, 3).to(self.device)

@@ -1,7 +1,7 @@
 """Anything that holds coded clips, and the form of it that lives in RAM."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class ClipSource(ABC):
     def blobs(self, row: int, which: Sequence[int] | np.ndarray | None = None) -> list[bytes]:
         """The given blobs of one clip, or all of them."""
 
-    def all_blobs(self) -> list[bytes]:
-        return [blob for row in range(len(self)) for blob in self.blobs(row)]
+    def all_blobs(self) -> Iterator[bytes]:
+        return (blob for row in range(len(self)) for blob in self.blobs(row))
 
     def coded(self, row: int) -> CodedClip:
         label, split, codec, frames, height, width, digest = self.index[row].item()

@@ -1,12 +1,18 @@
 """ResNet-18 for small images: a 3x3 stem, no max-pool and PyTorch's default initialisation."""
 
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 
 def _conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
     conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+def _relu(x: torch.Tensor) -> torch.Tensor:
+    """The same values as ReLU, whose own backward pass is three times slower in bf16 on a CPU."""
+    return F.leaky_relu_(x, 0.0)
 
 
 class Block(nn.Module):
@@ -17,7 +23,7 @@ class Block(nn.Module):
         self.shortcut = _conv_norm(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.conv2(self.conv1(x).relu_()).add_(self.shortcut(x)).relu_()
+        return _relu(self.conv2(_relu(self.conv1(x))).add_(self.shortcut(x)))
 
 
 class SmallResNet(nn.Module):
@@ -32,4 +38,4 @@ class SmallResNet(nn.Module):
         self.blocks = nn.Sequential(*blocks)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.blocks(self.stem(x).relu_()).mean((2, 3), dtype=torch.float32)
+        return self.blocks(_relu(self.stem(x))).mean((2, 3), dtype=torch.float32)
