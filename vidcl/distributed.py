@@ -25,6 +25,8 @@ def joined() -> Iterator[None]:
     dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     try:
         yield
+        # A gloo thread that still holds the last collective's tensors when Python exits aborts the process.
+        dist.barrier()
     finally:
         dist.destroy_process_group()
 
