@@ -5,13 +5,13 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from vidcl.errors import DamagedError, InputError
+from vidcl.errors import DamagedError, InputError, check_version
 
 LOCK_NAME = ".lock"
 PARTIAL_SUFFIX = ".partial"
@@ -28,8 +28,19 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+        _flush_folder(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _flush_folder(folder: Path) -> None:
+    """Without this, a power cut could keep a later rename or deletion and lose an earlier one."""
+    with suppress(OSError):  # Windows and some network file systems cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -64,14 +75,15 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it again with the UTF-8 encoding.") from error
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """Read a JSON object that vidcl wrote."""
+def read_format(path: Path, name: str, version: int) -> dict[str, Any]:
+    """Read a JSON file that vidcl wrote in the format `name`, at `version` or an earlier one."""
     try:
         value = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise DamagedError(path, error) from error
-    if not isinstance(value, dict):
-        raise DamagedError(path, "it holds no JSON object")
+    if not isinstance(value, dict) or value.get("format") != name:
+        raise DamagedError(path, f"it is not in the format {name}")
+    check_version(path, value.get("version"), version)
     return value
 
 

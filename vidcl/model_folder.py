@@ -12,14 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from vidcl.errors import DamagedError, InputError, check_version
+from vidcl.errors import DamagedError, InputError
 from vidcl.files import (
     PARTIAL_SUFFIX,
     file_hash,
     foreign_entries,
     json_hash,
     link_or_copy,
-    read_json,
+    read_format,
     replacing,
     sole_writer,
     write_json,
@@ -40,10 +40,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         hint = f" The run's model is {folder / 'model'}." if is_model(folder / "model") else ""
         raise InputError(f"{folder} is not a vidcl model: it has no {MANIFEST}.{hint}")
     path = folder / MANIFEST
-    manifest = read_json(path)
-    if manifest.get("format") != FORMAT:
-        raise DamagedError(path, "it does not describe a vidcl model")
-    check_version(path, manifest.get("version"), VERSION)
+    manifest = read_format(path, FORMAT, VERSION)
     if manifest.get("checksum") != json_hash([manifest.get("current"), manifest.get("previous")]):
         raise DamagedError(path, "it fails its checksum")
     return manifest

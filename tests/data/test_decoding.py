@@ -26,12 +26,13 @@ def decoded(outcome):
     return ClipList([outcome.clip]).decode(0, np.arange(outcome.clip.frames))
 
 
-def rotated(path):
-    """Give the track the display matrix that a phone held upright writes."""
+def rotated(path, matrix=(0, 1, -1, 0)):
+    """Give the track a display matrix: by default, the one that a phone held upright writes."""
     data = videos.write(path).read_bytes()
     identity = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
     at = data.index(identity, data.index(b"tkhd"))
-    path.write_bytes(data[:at] + struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30) + data[at + 36 :])
+    a, b, c, d = (value << 16 for value in matrix)
+    path.write_bytes(data[:at] + struct.pack(">9i", a, b, 0, c, d, 0, 0, 0, 1 << 30) + data[at + 36 :])
     return path
 
 
@@ -82,6 +83,19 @@ def test_rotation_and_pixel_aspect_are_applied(tmp_path):
     assert upright.shape[1:3] == (64, 48)
     assert videos.numbers(np.rot90(upright, 1, (1, 2))) == CENTRES
     assert read(anamorphic(tmp_path / "wide.mp4")).shape[1:3] == (48, 85)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((-1, 0, 0, 1), lambda frames: frames[:, :, ::-1]),
+        ((1, 0, 0, -1), lambda frames: frames[:, ::-1]),
+        ((0, 1, 1, 0), lambda frames: frames.swapaxes(1, 2)),
+        ((0, -1, -1, 0), lambda frames: frames.swapaxes(1, 2)[:, ::-1, ::-1]),
+    ],
+)
+def test_a_mirrored_video_is_read_as_it_is_shown(tmp_path, matrix, shown):
+    assert np.array_equal(read(rotated(tmp_path / "a.mp4", matrix)), shown(read(videos.write(tmp_path / "b.mp4"))))
 
 
 def test_colours_of_full_range_709_and_of_grey(tmp_path):

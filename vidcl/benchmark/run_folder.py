@@ -6,8 +6,8 @@ from typing import Any
 import yaml
 
 from vidcl.config import Config, build, differences
-from vidcl.errors import DamagedError, InputError, check_version
-from vidcl.files import foreign_entries, json_hash, read_json, write_json, write_text
+from vidcl.errors import InputError
+from vidcl.files import foreign_entries, json_hash, read_format, write_json, write_text
 
 FORMAT, VERSION = "vidcl-run", 1
 RESULTS, IDENTITY = "results.json", "run.json"
@@ -20,11 +20,7 @@ def default_folder(config: Config, fingerprint: str, parent: Path = Path("runs")
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
-    content = read_json(path)
-    if content.get("format") != FORMAT:
-        raise DamagedError(path, "it does not describe a vidcl run")
-    check_version(path, content.get("version"), VERSION)
-    return content
+    return read_format(path, FORMAT, VERSION)
 
 
 def claim(folder: Path, config: Config, fingerprint: str) -> dict[str, Any] | None:

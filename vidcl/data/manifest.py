@@ -1,6 +1,7 @@
 """What a data set is before it is decoded: one row a clip."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +37,15 @@ class Row:
     @property
     def found(self) -> bool:
         return self.path is not None or self.pixels is not None
+
+
+def rows_by_file(rows: Iterable[Row]) -> dict[Path, list[Row]]:
+    """A file with several segments is read once for them all."""
+    by_file = defaultdict(list)
+    for row in rows:
+        if row.path:
+            by_file[row.path].append(row)
+    return by_file
 
 
 @dataclass

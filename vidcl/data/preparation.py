@@ -12,7 +12,7 @@ from vidcl.data.clip_file import ClipFile, write_clips
 from vidcl.data.codecs import CodedClip, encode
 from vidcl.data.decoding.jobs import Job, Settings, digests, short_digest
 from vidcl.data.decoding.pool import STALL_SECONDS, run_jobs
-from vidcl.data.manifest import SPLITS, Manifest, Row
+from vidcl.data.manifest import SPLITS, Manifest, Row, rows_by_file
 from vidcl.data.store import PARTS_FOLDER, STORE_FILE, Store
 from vidcl.errors import DamagedError, InputError
 from vidcl.files import foreign_entries, sole_writer
@@ -142,10 +142,7 @@ class _Work:
         return False
 
     def decode(self, rows: list[Row], workers: int | None, stall_seconds: float) -> None:
-        by_file: defaultdict[Path, list[Row]] = defaultdict(list)
-        for row in rows:
-            if row.path:
-                by_file[row.path].append(row)
+        by_file = rows_by_file(rows)
         jobs = [Job(path, [row.span for row in listed]) for path, listed in by_file.items()]
         jobs = [job for job in jobs if not self._is_done(job, by_file[job.path])]
         if done := len(by_file) - len(jobs):

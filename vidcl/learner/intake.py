@@ -1,6 +1,5 @@
 """From a user's folder or CSV file to stored clips, labelled as a model numbers its classes."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ import numpy as np
 from vidcl.config.schema import ModelConfig
 from vidcl.data.clips import Clips
 from vidcl.data.decoding.jobs import Job, Settings, digests
-from vidcl.data.manifest import Manifest, Row
+from vidcl.data.manifest import Manifest, Row, rows_by_file
 from vidcl.data.preparation import prepare
 from vidcl.data.sources.own import read_csv, read_folder
 from vidcl.errors import InputError
@@ -43,13 +42,11 @@ class Sifted:
 
 def _contents(rows: Sequence[Row]) -> dict[str, int]:
     """Each readable row's digest, by name: clips are compared by content, whatever their files are called."""
-    by_file, content = defaultdict(list), dict[str, int]()
-    for row in rows:
-        if row.path and (row.path.is_file() or row.path.is_dir()):
-            by_file[row.path].append(row)
-    for path, own in by_file.items():
+    content: dict[str, int] = {}
+    for path, own in rows_by_file(rows).items():
         with suppress(OSError):  # decoding names what is wrong with it
-            content |= zip((row.name for row in own), digests(Job(path, [row.span for row in own])), strict=True)
+            if path.is_file() or path.is_dir():
+                content |= zip((row.name for row in own), digests(Job(path, [row.span for row in own])), strict=True)
     return content
 
 

@@ -83,6 +83,12 @@ def list_packets(path: Path, heartbeat: Callable[[], None]) -> Packets:
         return Packets(stamps, keys != 0, shown, times[shown] - times[shown[0]], exact)
 
 
+def is_mirrored(frame: av.VideoFrame) -> bool:
+    """A player then flips the frame top to bottom before it turns it by `frame.rotation`."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return matrix is not None and bool(np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0)
+
+
 def frame_rate(stream: av.VideoStream) -> float:
     return float(stream.average_rate or stream.guessed_rate or 25)
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from vidcl.data.decoding.container import Packets, list_packets, open_video
+from vidcl.data.decoding.container import Packets, is_mirrored, list_packets, open_video
 from vidcl.data.decoding.geometry import fitted
 from vidcl.data.decoding.timeline import Request, choose
 from vidcl.errors import InputError, import_extra
@@ -26,7 +26,7 @@ def _check_supported(path: Path, packets: Packets) -> tuple[int, int]:
             f"the pixel format {frame.format.name}": frame.format.name != "yuv420p",
             "an edit list": len(packets.shown) != len(packets.stamps),
             "a variable frame rate": len(gaps) > 0 and gaps.max() > 1.5 * gaps.min(),
-            "rotation": frame.rotation != 0,
+            "rotation or mirroring": frame.rotation != 0 or is_mirrored(frame),
             "non-square pixels": (stream.sample_aspect_ratio or 1) != 1,
             "several video streams": len(container.streams.video) > 1,
             "colours other than BT.601": frame.colorspace not in _BT601_OR_UNSTATED or frame.color_range == _FULL_RANGE,

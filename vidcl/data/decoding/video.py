@@ -11,7 +11,7 @@ from typing import TypeVar
 import av
 import numpy as np
 
-from vidcl.data.decoding.container import Packets, frame_rate, list_packets, open_video
+from vidcl.data.decoding.container import Packets, frame_rate, is_mirrored, list_packets, open_video
 from vidcl.data.decoding.geometry import MAX_VIDEO_PIXELS, check_size, fitted
 from vidcl.data.decoding.timeline import Request, choose
 from vidcl.errors import InputError
@@ -27,16 +27,16 @@ class _Display:
         self._short_side = short_side
         self._converter = av.video.reformatter.VideoReformatter()
         self._size: tuple[int, int] | None = None
-        self._turns = 0
+        self._turns, self._mirrored = 0, False
 
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
         if self._size is None:
             width = max(round(frame.width * self._aspect), 1)
             check_size(width, frame.height, MAX_VIDEO_PIXELS)
             self._size = fitted(width, frame.height, self._short_side)
-            self._turns = round(frame.rotation / 90) % 4
+            self._turns, self._mirrored = round(frame.rotation / 90) % 4, is_mirrored(frame)
         rgb = self._converter.reformat(frame, *self._size, "rgb24", src_color_range=frame.color_range, threads=1)
-        return np.ascontiguousarray(np.rot90(rgb.to_ndarray(), self._turns))
+        return np.ascontiguousarray(np.rot90(rgb.to_ndarray()[:: -1 if self._mirrored else 1], self._turns))
 
 
 def read_video(path: Path, request: Request, keep: Callable[[np.ndarray], T]) -> tuple[dict[int, T], np.ndarray]:

@@ -24,7 +24,7 @@ def load_plain(data: bytes, origin: object, stand_ins: Mapping[str, Any] | None 
         raise InputError(f"{origin} is larger than the limit of {MAX_BYTES >> 20} MB.")
     try:
         # The unpickler allocates its table up to whatever position a damaged file names.
-        for opcode, argument, _ in pickletools.genops(data) if stand_ins is None else ():
+        for opcode, argument, _ in pickletools.genops(data):
             if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > len(data):
                 raise ValueError("a reference past its end")
         return Unpickler(io.BytesIO(data), encoding="latin1").load()
