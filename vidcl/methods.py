@@ -9,6 +9,7 @@ from vidcl.config.loading import merge
 from vidcl.errors import InputError, look_up
 from vidcl.memory.frames import FRAME_POLICIES
 from vidcl.memory.selectors import RESERVOIR, SELECTORS
+from vidcl.models.backbones import expected_normalisation
 from vidcl.models.temporal import VIDEO_BACKBONES
 from vidcl.terms import TERMS, Term
 
@@ -22,6 +23,11 @@ class Method:
     defaults: Mapping[str, Any] = field(default_factory=dict)  # for the settings that a config leaves out
     has_memory: bool = True
     all_at_once: bool = False  # a benchmark gives it every task together
+
+    @property
+    def trains(self) -> bool:
+        """False for a method that leaves the network frozen, and only fits a readout to its features."""
+        return bool(self.terms)
 
 
 _HERDING = {"memory.selector": "herding", "readout": "nme"}
@@ -54,7 +60,8 @@ METHODS = {
 def resolve(config: Config) -> Config:
     """The config with every setting spelt out. Refuses combinations that make no sense."""
     method = look_up(METHODS, config.method, "method")
-    config = build(Config, merge(merge({}, method.defaults), config.model_dump(exclude_unset=True)))
+    defaults = {**expected_normalisation(config.model), **method.defaults}
+    config = build(Config, merge(merge({}, defaults), config.model_dump(exclude_unset=True)))
     terms = build_terms(config)
     look_up({**SELECTORS, RESERVOIR: None}, config.memory.selector, "memory.selector")
     look_up(FRAME_POLICIES, config.memory.frame_policy, "memory.frame_policy")
@@ -84,7 +91,7 @@ def build_terms(config: Config) -> dict[str, Term]:
 def _conflicts(config: Config, method: Method, terms: Mapping[str, Term]) -> dict[str, bool]:
     name, memory, model = config.method, config.memory, config.model
     needy = ", ".join(key for key, term in terms.items() if term.needs_memory)
-    frozen, descriptor = not method.terms, model.temporal == "descriptor"
+    frozen, descriptor = not method.trains, model.temporal == "descriptor"
     reservoir = method.has_memory and memory.selector == RESERVOIR
     return {
         f"{needy} needs a memory, and method={name} keeps none. Use a method such as replay.": (

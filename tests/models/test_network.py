@@ -6,8 +6,10 @@ import torch
 from safetensors.torch import save_file
 
 from vidcl import InputError
+from vidcl.config import load_config
 from vidcl.config.schema import ModelConfig
 from vidcl.data.loading import Batch
+from vidcl.methods import resolve
 from vidcl.models.network import ClipNetwork
 from vidcl.models.temporal import shift_in_time
 
@@ -25,6 +27,20 @@ def batch(clips=2, segments=4, size=32):
 
 def count(module):
     return sum(weight.numel() for weight in module.parameters())
+
+
+@pytest.mark.parametrize(
+    ("changes", "mean"),
+    [
+        ({}, 0.485),
+        ({"model.backbone": "vit_base_patch16_224.augreg_in21k"}, 0.5),
+        ({"model.backbone": "vit_base_patch16_224.augreg_in21k", "model.mean": [0.1] * 3}, 0.1),
+        ({"model.backbone": "x3d_xs"}, 0.45),
+        ({"model.backbone": "x3d_xs", "model.pretrained": False}, 0.485),
+    ],
+)
+def test_inputs_are_normalised_as_the_weights_expect(changes, mean):
+    assert resolve(load_config(support.EMPTY, changes)).model.mean[0] == mean
 
 
 def test_published_parameter_counts():

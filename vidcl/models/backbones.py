@@ -27,7 +27,8 @@ BACKBONES: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-def _from_timm(name: str, pretrained: bool | str, size: int) -> nn.Module:
+def _timm_card(name: str) -> Any:
+    """What timm records of a model's weights, or None."""
     import timm
 
     # A `hf-hub:` or `local-dir:` name would let a stranger's model folder choose what is fetched or read.
@@ -36,10 +37,27 @@ def _from_timm(name: str, pretrained: bool | str, size: int) -> nn.Module:
         raise InputError(f"Unknown model.backbone '{name}'. {suggestion(name, known)}")
     if "." in name and name not in timm.list_pretrained():
         raise InputError(f"timm has no weights named '{name}'. {suggestion(name, timm.list_pretrained())}")
-    card = timm.get_pretrained_cfg(name)
+    return timm.get_pretrained_cfg(name)
+
+
+def _from_timm(name: str, pretrained: bool | str, size: int) -> nn.Module:
+    import timm
+
+    card = _timm_card(name)
     sized: dict[str, Any] = {"img_size": size} if card and card.fixed_input_size else {}
-    local = {"file": pretrained} if isinstance(pretrained, str) else None
+    local = {"file": pretrained, "custom_load": False} if isinstance(pretrained, str) else None
     return timm.create_model(name, pretrained=bool(pretrained), pretrained_cfg_overlay=local, num_classes=0, **sized)
+
+
+def expected_normalisation(settings: ModelConfig) -> dict[str, Any]:
+    """`model.mean` and `model.std` as the pretrained weights were trained with; many are not ImageNet's."""
+    name = settings.backbone
+    if not settings.pretrained or name in BACKBONES:
+        return {}
+    if name in VIDEO_BACKBONES:
+        return {"model.mean": (0.45,) * 3, "model.std": (0.225,) * 3}
+    card = _timm_card(name)
+    return {"model.mean": card.mean, "model.std": card.std} if card else {}
 
 
 def build_backbone(settings: ModelConfig, load_weights: bool) -> tuple[nn.Module, int]:
