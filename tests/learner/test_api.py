@@ -215,6 +215,21 @@ def test_a_trained_model_flags_unknown_clips_once_it_is_calibrated(vidcl, video_
     assert sum(p.unknown for p in Learner.load(model).predict(held_out)) <= 3
 
 
+def test_a_test_split_is_never_calibrated_on(model, shapes, tmp_path):
+    for split in ("train", "test"):
+        shutil.copytree(shapes / "videos", tmp_path / "data" / split)
+    with pytest.raises(InputError, match="no val split"):
+        Learner.load(model).calibrate(tmp_path / "data")
+
+
+def test_a_link_in_a_model_folder_does_not_steer_writes(vidcl, video_store, shapes, tmp_path):
+    model = run(tiny_config(video_store, {"output": "run", "data.classes": 3}))[0] / "model"
+    (tmp_path / "outside").mkdir()
+    (model / ".scratch").symlink_to(tmp_path / "outside")
+    vidcl("learn", model, shapes / "videos")
+    assert not list((tmp_path / "outside").iterdir())
+
+
 def test_the_frozen_recipe_as_a_benchmark_encodes_each_clip_once(video_store, tmp_path, monkeypatch):
 
     encoded, real = [], ClipNetwork.encode

@@ -49,6 +49,10 @@ class Update:
     held_out: Evaluation | None = None  # on the val and test splits that came with the data
 
 
+def _split(rows: list[Row], *names: str) -> list[Row]:
+    return [row for row in rows if row.split in names]
+
+
 def _mean_recall(recall: Iterable[float | None]) -> float | None:
     known = [value for value in recall if value is not None]
     return 100 * fmean(known) if known else None
@@ -102,18 +106,18 @@ class Learner(TaskLearner):
         """Learn from class folders or a CSV file. Val and test splits in it are evaluated, not learnt."""
         self._check_whole()
         manifest = intake.read_labelled(Path(data), self.classes)
-        training = [row for row in manifest.rows if row.split in ("", "train")]
+        training = _split(manifest.rows, "", "train")
         if not any(row.found for row in training):
             raise InputError(f"None of the training clips of {data} was found.")
         sifted = intake.sift(training, self._learnt_labels())
         update = Update(repeated=len(sifted.repeated), notes=dict(+manifest.notes))
         update.skipped = {name: f"the same clip is labelled '{label}'" for name, label in sifted.contradicting.items()}
-        frames = max(self.config.model.segments, TRAINING_FRAMES if self.method.terms else 1)
+        frames = max(self.config.model.segments, TRAINING_FRAMES if self.method.trains else 1)
         with self._decoded(sifted.fresh, frames) as decoded:
             update.skipped |= decoded.skipped
             if len(decoded.clips):
                 self._learn(decoded, update)
-        held_out = [row for row in manifest.rows if row.split in ("val", "test")]
+        held_out = _split(manifest.rows, "val", "test")
         if held_out and self.classes and len((scored := self._score(held_out)).labels):
             update.held_out = scored.evaluation(self.classes)
         return update
@@ -142,19 +146,24 @@ class Learner(TaskLearner):
 
     def evaluate(self, data: Where) -> Evaluation:
         """Accuracy on class folders or a CSV file: on its test split, else its val split, else all of it."""
-        return self._score_split(Path(data), ("test", "val")).evaluation(self.classes)
+        rows = intake.read_labelled(Path(data), self.classes).rows
+        return self._score_some(_split(rows, "test") or _split(rows, "val") or rows, data).evaluation(self.classes)
 
     def calibrate(self, data: Where) -> Evaluation:
         """Fit the scores' temperature and the unknown threshold to held-out data, or to its val split."""
-        scored = self._score_split(Path(data), ("val",))
+        rows = intake.read_labelled(Path(data), self.classes).rows
+        if _split(rows, "test") and not _split(rows, "val"):
+            raise InputError(
+                f"{data} has a test split and no val split. Calibrating on test clips would flatter later results "
+                "on them. Add a val split, or give only the clips to calibrate on."
+            )
+        scored = self._score_some(_split(rows, "val") or rows, data)
         basis = f"{len(scored.labels)} held-out clips"
         self.fit.calibration = calibrate(scored.scores, torch.from_numpy(scored.labels), basis)
         return scored.evaluation(self.classes)
 
-    def _score_split(self, data: Path, preferred: tuple[str, ...]) -> Scored:
-        rows = intake.read_labelled(data, self.classes).rows
-        split = next((name for name in preferred if any(row.split == name for row in rows)), None)
-        scored = self._score([row for row in rows if split in (None, row.split)])
+    def _score_some(self, rows: list[Row], data: Where) -> Scored:
+        scored = self._score(rows)
         if not len(scored.labels):
             raise InputError(f"{data} has no readable clip that is of a class of this model and new to it.")
         return scored
