@@ -1,6 +1,7 @@
 """Each command is hit at seeded random moments, and must then finish as if nothing had happened.
 
-VIDCL_FAULTS=70 makes this the long campaign, of more than 200 kills.
+VIDCL_FAULTS=70 makes this the long campaign, of more than 200 kills. VIDCL_SMALL_DISK names the folder of
+an empty file system of about 64 MB, such as a tmpfs, which is then really filled.
 """
 
 import json
@@ -11,7 +12,9 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import support
@@ -22,6 +25,7 @@ from vidcl.seeding import stream
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and resource limits")
 TRIALS = int(os.environ.get("VIDCL_FAULTS", 2))
+SMALL_DISK = os.environ.get("VIDCL_SMALL_DISK")
 # Forked from a server that has imported everything, so that a fault lands in the work, not in the start-up.
 HEAVY = ["vidcl.cli", "vidcl.learner", "vidcl.benchmark.run", "vidcl.benchmark.plots", "timm", "torch._dynamo"]
 FROZEN = ["model.backbone=test_vit", "model.pretrained=false", "model.size=32", "model.segments=8"]
@@ -64,7 +68,7 @@ def results_in(folder):
 def job(request, shapes, video_store, tmp_path_factory):
     """A command, how to reset its folder, what it leaves there, and what an unbroken run takes and gives."""
     base = tmp_path_factory.mktemp(request.param)
-    out, earlier = base / "out", base / "earlier"
+    out, earlier = Path(SMALL_DISK or base) / "out", base / "earlier"
     earlier.mkdir()
     training = {"regularizers": "im+si", "train.epochs": 2, "train.checkpoint_seconds": 0.05}
     words, outcome = {
@@ -151,6 +155,29 @@ def test_a_disk_that_fills_up(job):
         reset()
         process = launch(words, limit)
         process.join(200)
+        failures += process.exitcode != 0
+        assert process.exitcode in (0, 1)
+        assert recovers()
+    print(f"{words[0]}: survived {failures} x file size limit")
+    assert failures
+
+
+@pytest.mark.skipif(not SMALL_DISK, reason="needs VIDCL_SMALL_DISK")
+def test_a_disk_that_is_really_full(job):
+    """The free space is raised step by step, so that the disk fills during one write after another."""
+    words, reset, recovers, _, _, out = job
+    ballast, page, failures = out.parent / "ballast", 4096, 0
+    assert shutil.disk_usage(out.parent).total < 2**30
+    reset()
+    before = shutil.disk_usage(out).used
+    finish(words)
+    needed = (shutil.disk_usage(out).used - before) // page
+    for pages in np.unique(np.linspace(0, 2 * needed, 8 if words[0] == "sweep" else 40, dtype=int)):
+        reset()
+        ballast.write_bytes(bytes(shutil.disk_usage(out).free - pages * page))
+        process = launch(words)
+        process.join(200)
+        ballast.unlink()
         failures += process.exitcode != 0
         assert process.exitcode in (0, 1)
         assert recovers()

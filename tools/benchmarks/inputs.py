@@ -30,6 +30,8 @@ class Size:
     @cached_property
     def videos(self) -> Path:
         """Textures that drift, and so cost about as much to code as camera footage does."""
+        if (self.folder / "videos").is_dir():  # an earlier part made them
+            return self.folder / "videos"
         for label, number in np.ndindex(CLASSES, self.clips + self.clips // 4):
             coarse = stream(label, number).integers(0, 256, (self.height // 10, self.width // 5, 3), np.uint8)
             texture = np.asarray(
@@ -43,6 +45,12 @@ class Size:
     @cached_property
     def video_store(self) -> Path:
         return prepare(read_folder(self.videos), self.folder / "video-store").path.parent
+
+    @property
+    def clip_settings(self) -> dict[str, Any]:
+        """Overrides of the main config for two short tasks on `video_store`."""
+        run = {"data.root": str(self.video_store), "data.tasks": 2, "train.epochs": 1, "train.batch_size": 8}
+        return self.video_settings | run | {"model.pretrained": False, "memory.size": 8}
 
     @cached_property
     def image_store(self) -> Path:

@@ -42,12 +42,15 @@ def timed(process: Callable[[], psutil.Process | None] = psutil.Process) -> Iter
         watcher.join()
 
 
+def command(*words: object) -> list[str]:
+    return [sys.executable, "-m", "vidcl", *map(str, words)]
+
+
 def timed_command(*words: object) -> Timing:
     """`vidcl WORDS` as a whole process."""
     started: list[psutil.Popen] = []
     with timed(lambda: started[0] if started else None) as timing:
-        command = [sys.executable, "-m", "vidcl", *map(str, words)]
-        started.append(psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
+        started.append(psutil.Popen(command(*words), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
         _, errors = started[0].communicate()
     if started[0].returncode:
         raise RuntimeError(errors)

@@ -1,4 +1,4 @@
-"""Learning, saving, resuming, predicting and starting up, through Python and through the commands."""
+"""Learning, saving, loading, predicting and starting up, through Python and through the commands."""
 
 from inputs import Size
 from measuring import Table, timed, timed_command
@@ -21,7 +21,7 @@ def run(table: Table, size: Size) -> None:
     table.add("save", size.name, timing)
     with timed() as timing:
         learner = Learner.load(folder)
-    table.add("load, as resuming does", size.name, timing)
+    table.add("load", size.name, timing)
     learner.predict(files[0])
     with timed() as warm:
         learner.predict(files[1])

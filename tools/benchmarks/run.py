@@ -1,12 +1,15 @@
 """Time vidcl beside plain PyTorch and ffmpeg, on generated inputs. Prints a Markdown table."""
 
+import multiprocessing
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
 import data_speed
 import inputs
 import model_speed
+import resume_speed
 import scaling
 import step_speed
 import typer
@@ -14,7 +17,18 @@ from measuring import Table
 
 from vidcl.files import write_json
 
-PARTS = {"data": data_speed.run, "steps": step_speed.run, "models": model_speed.run, "scaling": scaling.run}
+PARTS = {
+    "data": data_speed.run,
+    "steps": step_speed.run,
+    "models": model_speed.run,
+    "resume": resume_speed.run,
+    "scaling": scaling.run,
+}
+
+
+def run_part(name: str, size: inputs.Size) -> Table:
+    PARTS[name](table := Table(), size)
+    return table
 
 
 def main(
@@ -28,13 +42,15 @@ def main(
         sizes = inputs.sizes(Path(temporary))
         if unknown := (set(part or []) - set(PARTS)) | (set(size or []) - set(sizes)):
             raise typer.BadParameter(f"unknown: {', '.join(unknown)}")
-        print("| Work | Input | Seconds | Peak MB | Note |\n|---|---|---|---|---|")
+        print("| Work | Input | Seconds | Peak MB | Note |\n|---|---|---|---|---|", flush=True)
         for number, folder in enumerate(videos or []):
             data_speed.preparation(table, folder.name, folder, Path(temporary) / str(number))
             data_speed.loading(table, folder.name, Path(temporary) / str(number) / "from-command")
         for name in [] if videos else size or sizes:
             for chosen in part or PARTS:
-                PARTS[chosen](table, sizes[name])
+                # A process each, so that its peak memory is its own.
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                    table.rows += process.submit(run_part, chosen, sizes[name]).result().rows
     if out:
         write_json(out, table.rows)
 

@@ -23,7 +23,7 @@ from vidcl.models.backbones import build_backbone
 from vidcl.seeding import stream
 from vidcl.terms.information import InformationMaximization
 
-WARM_UP = 1
+WARM_UP = 6 if torch.cuda.is_available() else 1  # graphs are captured in the first steps
 
 
 class _Enough(Exception):
@@ -106,7 +106,7 @@ def images(table: Table, size: Size, repeats: int) -> None:
     settings = size.image_settings | {"data.root": str(size.image_store), "data.tasks": 2, "train.epochs": 1}
     settings |= {"memory.size": 64, "train.drop_last": True}
     bare = _compare(table, size, "paper/cifar100_er", settings, 64, repeats)
-    for name in (name for name, method in METHODS.items() if method.terms and not method.all_at_once):
+    for name in (name for name, method in METHODS.items() if method.trains and not method.all_at_once):
         short = {"terms.refresh.samples": 2} if name == "refresh" else {}
         config = resolve(load_config("paper/cifar100_er", settings | short | {"method": name}))
         timing = method_step(*_after_first_task(config), repeats)
@@ -114,8 +114,7 @@ def images(table: Table, size: Size, repeats: int) -> None:
 
 
 def clips(table: Table, size: Size, repeats: int) -> None:
-    settings = size.video_settings | {"data.root": str(size.video_store), "data.tasks": 2, "train.epochs": 1}
-    settings |= {"model.pretrained": False, "train.batch_size": 8, "memory.size": 8}
+    settings = size.clip_settings
     bare = _compare(table, size, "ucf101_icarl_im", settings, 64, repeats)
     learner, scenario = _after_first_task(resolve(load_config("ucf101_icarl_im", settings)))
     device, new = learner.device, scenario.train_clips(1)
