@@ -30,12 +30,13 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", distributed.local_rank())
 
 
-def choose_precision(name: str, device: torch.device) -> str:
+def choose_precision(name: str, device: torch.device, backbone: str = "") -> str:
     if name != "auto":
         return name
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if device.type == "cpu" and cpu_has_bf16() else "fp32"
+    # In bf16 on a CPU, X3D's depthwise 3D convolutions are slower, and get wrong gradients.
+    return "bf16" if device.type == "cpu" and cpu_has_bf16() and not backbone.startswith("x3d") else "fp32"
 
 
 def cpu_has_bf16() -> bool:

@@ -8,7 +8,7 @@ from vidcl.learner.saving import read_state, write_state
 from vidcl.memory.selectors import RESERVOIR, SELECTORS
 from vidcl.methods import METHODS
 
-TRAINED = [name for name, method in METHODS.items() if method.terms]
+TRAINED = [name for name, method in METHODS.items() if method.trains]
 REGULARIZERS = ["im", "em", "ewc", "si", "mas", "fea", "tc"]
 _alone = {}
 

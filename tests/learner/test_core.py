@@ -75,7 +75,7 @@ def test_a_compiled_step_equals_an_eager_one_and_serves_every_task(image_store, 
         return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
 
     torch._dynamo.reset()
-    monkeypatch.setattr(torch, "compile", lambda function, mode: real(function, backend=backend, fullgraph=True))
+    monkeypatch.setattr(torch, "compile", lambda function: real(function, backend=backend, fullgraph=True))
     changes = {"method": "derpp", "regularizers": "im", "model.head": "growing", "data.tasks": 6}
     compiled = weights(learn(*start(image_store, changes | {"train.compile": True})))
     assert 1 <= len(graphs) <= 2  # the full batch, and one for any other size

@@ -1,9 +1,13 @@
 import pytest
 import torch
-from support import learn, start, weights
+from support import Tiny, learn, start, weights
+from torch import nn
+
+from vidcl.learner.saving import read_state, write_state
+from vidcl.models.capture import _Graphs
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-CUDA = {"train.device": "cuda", "train.compile": False, "model.dropout": 0}
+CUDA = {"train.device": "cuda", "model.dropout": 0}
 
 
 @pytest.mark.parametrize("method", ["icarl", "er", "derpp", "er_ace", "bic", "gem", "agem"])
@@ -25,19 +29,69 @@ def test_reduced_precision_repeats_exactly(any_store, method, precision):
     assert torch.equal(first, second)
 
 
-@pytest.mark.parametrize("mode", [True, "cuda-graphs"])
-def test_a_compiled_step_agrees_with_an_eager_one(image_store, mode):
+@pytest.fixture
+def captures(monkeypatch):
+    made, capture = [], _Graphs.capture
+    monkeypatch.setattr(_Graphs, "capture", lambda graphs: (made.append(graphs), capture(graphs)))
+    return made
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("method", ["icarl", "bic", "derpp", "star", "refresh", "gem"])
+def test_replayed_graphs_change_no_bit(any_store, method, precision, captures):
+    changes = CUDA | {"method": method, "train.precision": precision, "regularizers": "im+si", "train.epochs": 2}
+    replayed = weights(learn(*start(any_store, changes)))
+    assert captures
+    assert torch.equal(replayed, weights(learn(*start(any_store, changes | {"train.compile": False}))))
+
+
+def test_one_capture_serves_every_task(image_store, captures):
+    learn(*start(image_store, CUDA | {"method": "icarl", "model.head": "growing", "train.drop_last": True}))
+    assert len(captures) == 1
+
+
+def test_a_backbone_that_waits_for_the_device_is_not_captured(image_store, captures, monkeypatch):
+    monkeypatch.setattr(Tiny, "forward", lambda self, x: nn.Sequential.forward(self, x / float(x.abs().max())))
+    assert learn(*start(image_store, CUDA), 2).tasks_done == 2
+    assert not captures
+
+
+def test_a_run_resumes_exactly(any_store, tmp_path):
+    changes = CUDA | {"method": "derpp", "train.precision": "bf16", "model.dropout": 0.1, "train.epochs": 2}
+
+    def save(training, _):
+        if (learner.tasks_done, training.done) == (1, 3):
+            records.append(write_state(learner, tmp_path))
+
+    records, (learner, scenario), (resumed, _) = [], start(any_store, changes), start(any_store, changes)
+    learn(learner, scenario, on_step=save)
+    read_state(resumed, tmp_path, records[0])
+    assert torch.equal(weights(learn(resumed, scenario)), weights(learner))
+
+
+def test_a_compiled_step_agrees_with_an_eager_one(image_store):
     changes = CUDA | {"method": "derpp", "regularizers": "im"}
-    compiled = weights(learn(*start(image_store, changes | {"train.compile": mode})))
+    compiled = weights(learn(*start(image_store, changes | {"train.compile": True})))
     assert torch.allclose(compiled, weights(learn(*start(image_store, changes))), atol=2e-2)
+
+
+def test_a_frozen_model_scores_as_on_the_cpu(video_store):
+    changes = {"method": "frozen", "model.backbone": "resnet18", "model.temporal": "descriptor", "model.size": 64}
+    changes |= {"model.segments": 4, "model.keyframes": 2}
+    (on_gpu, scenario), (on_cpu, _) = (start(video_store, changes | {"train.device": d}) for d in ("cuda", "cpu"))
+    scores = [learn(learner, scenario).scores(scenario.train).cpu() for learner in (on_gpu, on_cpu)]
+    assert torch.equal(scores[0].argmax(1), scores[1].argmax(1))
 
 
 def test_a_step_does_not_wait_for_the_device(any_store):
     def on_step(training, _):
-        torch.cuda.set_sync_debug_mode("error" if training.done == 1 else "default")
+        torch.cuda.set_sync_debug_mode("error" if task_and_step(training) == (1, 4) else "default")
+
+    def task_and_step(training):
+        return training.task.index, training.done
 
     try:
-        learner = learn(*start(any_store, CUDA | {"method": "er", "regularizers": "im"}), 2, on_step)
+        learner = learn(*start(any_store, CUDA | {"method": "er", "regularizers": "im", "train.epochs": 3}), 2, on_step)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert learner.tasks_done == 2

@@ -125,7 +125,7 @@ class _Run:
         for task in range(len(scenario.sizes)):
             clips = len(scenario.train_clips(task))
             # A frozen method's work is encoding, of which the test clips are a part.
-            tested = 0 if learner.method.terms else len(scenario.test_clips(task))
+            tested = 0 if learner.method.trains else len(scenario.test_clips(task))
             work.append(learner.work_of(clips, min(capacity, earlier)) + tested)
             earlier += clips
         return work
@@ -148,13 +148,13 @@ class _Run:
 
         clips, started = self.scenario.train_clips(task), time.monotonic()
         self.learner.learn_task(clips, self.scenario.names_of(task), on_step)
-        if not self.learner.method.terms:
+        if not self.learner.method.trains:
             self.history.train_clips += len(clips)
             self.history.train_seconds += time.monotonic() - started
 
     def _evaluate(self, task: int) -> None:
         learner = self.learner
-        if learner.method.terms:  # the network has changed; a frozen one encodes each clip once
+        if learner.method.trains:  # the network has changed; a frozen one encodes each clip once
             self._test_features.clear()
         for earlier in range(len(self._test_features), task + 1):
             self._test_features.append(learner.embedder.features(self.scenario.test_clips(earlier)))

@@ -1,6 +1,5 @@
 """Learning one task after another from stored clips."""
 
-import importlib.util
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -43,13 +42,13 @@ class TaskLearner:
         """`config` is resolved. Without `load_weights` the network awaits those of a saved model."""
         self.config = config
         self.device = choose_device(config.train.device)
-        self.precision = choose_precision(config.train.precision, self.device)
-        if config.train.precision == "auto" and self.device.type == "cpu" and config.model.backbone.startswith("x3d"):
-            self.precision = "fp32"  # in bf16, depthwise 3D convolutions are slower there, and get wrong gradients
+        self.precision = choose_precision(config.train.precision, self.device, config.model.backbone)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(draw_seed(stream(config.seed, "initial weights")))
             self.network = ClipNetwork(config.model, load_weights)
         self.network.place(self.device, DTYPES[self.precision])
+        if config.train.compile and self.method.trains:
+            self.network.accelerate(compiled=config.train.compile is True)
         augmenter = Augmenter(config.augment, config.model.size)
         self.embedder = Embedder(
             self.network, Loader(config.model.segments, augmenter, self.device, config.train.workers)
@@ -74,16 +73,16 @@ class TaskLearner:
 
     @cached_property
     def terms(self) -> dict[str, Term]:
-        """Built on first use, so that a model trained with a user's own term predicts without it."""
+        """Those that are switched on. Built on first use, so that predicting needs no user's plugin."""
         terms = build_terms(self.config)
         for name, term in terms.items():
             term.state.update(self.term_states.get(name, {}))
             self.term_states[name] = term.state
-        return terms
+        return {name: term for name, term in terms.items() if term.weight > 0}
 
     @property
     def readouts(self) -> dict[str, nn.Module]:
-        trained = {"linear": LinearReadout(self.network.head, len(self.classes))} if self.method.terms else {}
+        trained = {"linear": LinearReadout(self.network.head, len(self.classes))} if self.method.trains else {}
         return {**trained, **self.fit.readouts}
 
     @property
@@ -112,6 +111,8 @@ class TaskLearner:
 
     def use_scratch(self, folder: Path) -> None:
         """Write memory files to `folder`, which all ranks must see, instead of a temporary folder."""
+        if folder.is_symlink():  # a folder from a stranger must not steer writes elsewhere
+            folder.unlink()
         folder.mkdir(exist_ok=True)
         self._scratch = folder
 
@@ -130,7 +131,7 @@ class TaskLearner:
                 raise InputError(
                     f"memory.size={settings.size} {settings.unit} cannot hold {purpose}. The least is {least}."
                 )
-        if not self.method.terms:
+        if not self.method.trains:
             if settings.size < (least := len(set(clips.labels.tolist()) | set(range(len(self.classes))))):
                 raise InputError(
                     f"memory.size={settings.size} cannot hold a clip of every class. The least is {least}."
@@ -145,15 +146,15 @@ class TaskLearner:
     def work_of(self, clips: int, exemplars: int) -> int:
         """About how long a task takes: in steps, or for a frozen method in clips to encode."""
         train, pool = self.config.train, clips + exemplars * (self.method.pool == "merged")
-        return train.epochs * steps_per_epoch(pool, train.batch_size, train.drop_last) if self.method.terms else clips
+        return train.epochs * steps_per_epoch(pool, train.batch_size, train.drop_last) if self.method.trains else clips
 
     @contextmanager
     def tracking_work(self, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
         """Show progress in the units of `work_of`. The caller counts steps; encoded clips count themselves."""
-        title = "Training" if self.method.terms else "Encoding"
+        title = "Training" if self.method.trains else "Encoding"
         with (
             tracking(title, total, done, visible=distributed.rank() == 0) as advance,
-            nullcontext() if self.method.terms else self.embedder.reporting(advance),
+            nullcontext() if self.method.trains else self.embedder.reporting(advance),
         ):
             yield advance
 
@@ -166,7 +167,7 @@ class TaskLearner:
             self.classes += new_classes
             self.class_tasks += [self.tasks_done] * len(new_classes)
         self.mid_task = True
-        if self.method.terms:
+        if self.method.trains:
             self._learn_by_gradient(clips, on_step)
         else:
             self._learn_frozen(clips)
@@ -175,7 +176,7 @@ class TaskLearner:
         self.tasks_done, self.mid_task = self.tasks_done + 1, False
 
     def _learn_by_gradient(self, clips: Clips, on_step: OnStep | None) -> None:
-        terms = [term for term in self.terms.values() if term.weight > 0]
+        terms = self.terms.values()
         self.grow_head(len(self.classes))
         task = self._task(clips)
         if self.paused is None:
@@ -207,22 +208,14 @@ class TaskLearner:
         if self.paused is not None:
             training.restore(self.paused)
             self.paused = None
-        with self.network.compiled(self._compile_mode):
-            for clips in training.steps():
-                if on_step:
-                    on_step(training, clips)
-                if training.done % 100 == 0:
-                    training.recent_loss()
+        for clips in training.steps():
+            if on_step:
+                on_step(training, clips)
+            if training.done % 100 == 0:
+                training.recent_loss()
         training.recent_loss()
         self.training = None
         self.network.share_statistics()
-
-    @property
-    def _compile_mode(self) -> str | None:
-        choice = self.config.train.compile
-        if choice == "auto":  # compiling gains nothing on a CPU, and takes a minute
-            choice = self.device.type == "cuda" and importlib.util.find_spec("triton") is not None
-        return {True: "default", False: None, "cuda-graphs": "reduce-overhead"}[choice]
 
     def _remember(self, task: Task) -> None:
         if not self.method.has_memory:

@@ -38,8 +38,7 @@ class Training:
 
     def __init__(self, task: Task, method: Method, terms: Mapping[str, Term]) -> None:
         self.task, self.settings, self.done = task, task.config.train, 0
-        self._weights = loss_weights(terms, method.terms)
-        self._terms = {name: term for name, term in terms.items() if term.weight > 0}
+        self._terms, self._weights = terms, loss_weights(terms, terms.keys() & method.terms)
         self.planner = Planner(task, method, list(self._terms.values()))
         self._optimizer = torch.optim.SGD(
             task.weights.values(),
@@ -73,8 +72,6 @@ class Training:
     def take_step(self, plan: Plan) -> Step:
         task, terms = self.task, self._terms.values()
         self._generator.manual_seed(draw_seed(task.rng("device", *plan.position)))
-        if self.settings.compile == "cuda-graphs":
-            torch.compiler.cudagraph_mark_step_begin()
         scale = self._scaler.scale(torch.ones((), device=task.device)) if self._scaler.is_enabled() else None
         step = Step(task, plan.position, plan.draws, self._generator, scale)
         for term in terms:

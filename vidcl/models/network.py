@@ -1,6 +1,6 @@
 """The clip network: frames to features to clip logits. An image is a clip of one frame."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
@@ -10,9 +10,19 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from vidcl import distributed
 from vidcl.config.schema import ModelConfig
 from vidcl.data.loading import Batch
+from vidcl.models.capture import Pass, captured
 from vidcl.models.head import Head
 from vidcl.models.temporal import VIDEO_BACKBONES
 from vidcl.models.trunks import Descriptor, Trunk
+
+
+class _Compiled(nn.Module):
+    """Unlike `Module.compile`, it leaves the trunk itself eager, for passes of all other shapes."""
+
+    def __init__(self, trunk: Trunk) -> None:
+        super().__init__()
+        torch._functorch.config.donated_buffer = False  # a captured backward pass must leave its inputs whole
+        self.trunk, self.forward = trunk, torch.compile(trunk.forward)  # type: ignore[method-assign]
 
 
 class ClipNetwork(nn.Module):
@@ -23,7 +33,7 @@ class ClipNetwork(nn.Module):
         self.head = Head(self.trunk.width, settings.cosine)
         self.per_frame = settings.temporal == "tsn" and settings.backbone not in VIDEO_BACKBONES
         self._norms = [module for module in self.modules() if isinstance(module, _BatchNorm)]
-        self._training_pass: Callable[[torch.Tensor], torch.Tensor] | None = None
+        self._training_pass: Pass | None = None
 
     def place(self, device: torch.device, dtype: torch.dtype) -> None:
         self.to(device)
@@ -50,7 +60,7 @@ class ClipNetwork(nn.Module):
             features = trunk(batch.frames)
         elif isinstance(self.trunk, Descriptor):
             features = self.trunk(batch.frames, batch.order)
-        elif once and trunk is self.trunk:  # a compiled graph wants one shape
+        elif once and trunk is self.trunk:  # a graph wants one shape
             features = trunk(batch.frames).index_select(0, batch.order)
         else:
             features = trunk(batch.frames.index_select(0, batch.order))
@@ -74,15 +84,16 @@ class ClipNetwork(nn.Module):
         pairs = ((norm.running_mean, norm.running_var) for norm in self._norms)
         distributed.average(values for pair in pairs for values in pair if values is not None)
 
-    @contextmanager
-    def compiled(self, mode: str | None) -> Iterator[None]:
-        """Training passes in this block use a compiled trunk. Its graphs are kept for the next block."""
-        if mode:
-            self._training_pass = torch.compile(self.trunk.forward, mode=mode)
-        try:
-            yield
-        finally:
-            self._training_pass = None
+    def accelerate(self, compiled: bool) -> None:
+        """From now on, training passes are compiled if so asked, and on CUDA replayed as graphs.
+
+        The trunk does not depend on the number of classes, so neither is done again for a later task.
+        """
+        trunk = _Compiled(self.trunk) if compiled else self.trunk
+        if self.trunk.mean.is_cuda:
+            self._training_pass = captured(trunk, lambda: tuple(norm.track_running_stats for norm in self._norms))
+        elif compiled:
+            self._training_pass = trunk.forward
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
