@@ -31,8 +31,8 @@ def write(path, count=50, codec="libx264", *, pixels="yuv420p", size=(48, 64), s
         if before := extra.get("before"):
             before(container)
         stream = container.add_stream(codec, 25, {"g": "12"} | (options or {}))
-        stream.height, stream.width, stream.pix_fmt = *size, pixels
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt, encoder.thread_count = *size, pixels, 1
         if adjust := extra.get("adjust"):
             adjust(container, stream)
         for number in range(count):

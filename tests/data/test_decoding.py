@@ -98,6 +98,12 @@ def test_a_mirrored_video_is_read_as_it_is_shown(tmp_path, matrix, shown):
     assert np.array_equal(read(rotated(tmp_path / "a.mp4", matrix)), shown(read(videos.write(tmp_path / "b.mp4"))))
 
 
+def test_tags_that_are_not_utf8_do_not_matter(tmp_path):
+    path = videos.write(tmp_path / "a.avi", codec="mpeg4", before=lambda file: file.metadata.update(title="cafe!"))
+    path.write_bytes(path.read_bytes().replace(b"cafe!", b"caf\xe9!"))
+    assert videos.numbers(read(path)) == CENTRES
+
+
 def test_colours_of_full_range_709_and_of_grey(tmp_path):
     frame = read(full_range_709(tmp_path / "709.mp4"))[0].astype(int)
     assert np.abs(frame[-3, 3] - [220, 20, 20]).max() <= 6

@@ -31,7 +31,7 @@ def write_video(path: Path, frames: Iterable[np.ndarray], rate: int = 12) -> Non
         video = container.add_stream("libx264", rate, {"preset": "veryfast", "threads": "1"})
         for number, pixels in enumerate(frames):
             if number == 0:
-                video.height, video.width = pixels.shape[:2]
+                video.codec_context.height, video.codec_context.width = pixels.shape[:2]
             container.mux(
                 video.encode(av.VideoFrame.from_ndarray(pixels, "rgb24").reformat(format="yuv420p", threads=1))
             )

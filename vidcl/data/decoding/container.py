@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -14,6 +15,8 @@ from vidcl.errors import InputError
 # Playlists and the like are left out: they would have FFmpeg open other files or the network.
 _FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,gif,mxf,dv,h264,hevc,m4v,ivf,yuv4mpegpipe,nut"
 _OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
+# Before version 19, PyAV refuses a file whose tags are not UTF-8, unless told otherwise.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _STATES_ITS_LENGTH = ("mov", "matroska", "avi")
 
 
@@ -21,7 +24,7 @@ _STATES_ITS_LENGTH = ("mov", "matroska", "avi")
 def open_video(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
     """The container and its main stream. FFmpeg's errors in the block become InputErrors."""
     try:
-        with av.open(str(path.absolute()), options=_OPTIONS, metadata_errors="ignore") as container:
+        with av.open(str(path.absolute()), options=_OPTIONS, **_ANY_TAGS) as container:
             stream = _main_stream(container)
             stream.codec_context.thread_count = 1  # files are read in parallel instead
             yield container, stream
@@ -34,8 +37,10 @@ def _main_stream(container: av.container.InputContainer) -> av.VideoStream:
     streams = [s for s in container.streams.video if s.codec_context and not s.disposition & flags.attached_pic]
     if not streams:
         raise InputError("no video stream")
-    stream = max(streams, key=lambda s: (bool(s.disposition & flags.default), s.width * s.height))
-    check_size(stream.width, stream.height, MAX_VIDEO_PIXELS)
+    stream = max(
+        streams, key=lambda s: (bool(s.disposition & flags.default), s.codec_context.width * s.codec_context.height)
+    )
+    check_size(stream.codec_context.width, stream.codec_context.height, MAX_VIDEO_PIXELS)
     if (container.duration or 0) / av.time_base > MAX_HOURS * 3600:
         raise InputError(f"longer than the limit of {MAX_HOURS} hours")
     return stream
