@@ -77,6 +77,15 @@ def test_overriding_the_method_brings_its_own_parts():
     assert (memories["smile"].frames, memories["smile"].size) == (1, 2020)
 
 
+def test_a_regulariser_that_is_overridden_away_takes_its_options_along(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text("regularizers: im+si\nterms: {im.weight: 0.2, si.strength: 3}")
+    terms = resolve(load_config(path, ["regularizers=si"])).terms
+    assert "im" not in terms
+    assert terms["si"]["strength"] == 3
+    with pytest.raises(InputError, match="terms.im has options"):
+        resolve(load_config(path, ["regularizers=si", "terms.im.weight=0.1"]))
+
+
 @pytest.mark.parametrize("path", sorted(BUNDLED.rglob("*.yaml")), ids=lambda path: path.stem)
 def test_every_shipped_config_and_sweep_resolves_to_distinct_runs(path):
     runs = [(config.data.root, str(resolve(config).identity())) for config in expand(str(path), {})]

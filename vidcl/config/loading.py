@@ -138,7 +138,14 @@ def load_config(name: str | Path, overrides: Iterable[str] | Mapping[str, Any] =
     settings = merge({"name": path.stem}, read_settings(path))
     if "method" in changes and changes["method"] != settings.get("method", Config().method):
         settings = _without_method_parts(settings)
+    if "regularizers" in changes and isinstance(options := settings.get("terms"), Mapping):
+        dropped = _regularizers(settings) - _regularizers(changes)  # the file's options for these go with them
+        settings["terms"] = {name: own for name, own in options.items() if name not in dropped}
     return build(Config, merge(settings, changes))
+
+
+def _regularizers(settings: Mapping[str, Any]) -> set[str]:
+    return set(build(Config, {"regularizers": settings.get("regularizers")}).regularizers)
 
 
 def _without_method_parts(settings: Mapping[str, Any]) -> dict[str, Any]:

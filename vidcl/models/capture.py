@@ -24,7 +24,9 @@ class _Graphs:
     def __init__(self, trunk: nn.Module, frames: torch.Tensor) -> None:
         self.frames, self._trunk, self._stream = frames.clone(), trunk, torch.cuda.Stream()
         # Aliases, because the weights' own autograd nodes may belong to a stream that cannot be captured.
-        self._weights = {name: nn.Parameter(w.data) for name, w in trunk.named_parameters() if w.requires_grad}
+        self._weights: dict[str, torch.Tensor] = {
+            name: nn.Parameter(weight.data) for name, weight in trunk.named_parameters() if weight.requires_grad
+        }
         self.lease: Callable[[], object] = lambda: None  # alive while a backward pass may still come
 
     def _features(self) -> torch.Tensor:
@@ -84,12 +86,16 @@ class _Replay(torch.autograd.Function):
         return None, None, *(None if part is None else next(copies) for part in graphs.gradients)
 
 
+def is_possible(trunk: nn.Module) -> bool:
+    return any(weight.is_cuda and weight.requires_grad for weight in trunk.parameters())
+
+
 def captured(trunk: nn.Module, mode: Callable[[], Hashable]) -> Pass:
     """`trunk` as a function that replays graphs. `mode` gives the state, besides shape, that a graph fixes."""
     weights = [weight for weight in trunk.parameters() if weight.requires_grad]
     known: dict[Hashable, list[_Graphs]] = defaultdict(list)
     refused: set[Hashable] = set()
-    room = MEMORY_SHARE * memory_capacity(weights[0].device) if weights else 0
+    room = MEMORY_SHARE * memory_capacity(weights[0].device)
 
     def free_graphs(frames: torch.Tensor) -> _Graphs | None:
         nonlocal room
@@ -109,7 +115,7 @@ def captured(trunk: nn.Module, mode: Callable[[], Hashable]) -> Pass:
         return graphs
 
     def training_pass(frames: torch.Tensor) -> torch.Tensor:
-        graphs = free_graphs(frames) if weights and torch.is_grad_enabled() else None
+        graphs = free_graphs(frames) if torch.is_grad_enabled() else None
         return _Replay.apply(graphs, frames, *weights) if graphs else trunk(frames)
 
     return training_pass

@@ -10,7 +10,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from vidcl import distributed
 from vidcl.config.schema import ModelConfig
 from vidcl.data.loading import Batch
-from vidcl.models.capture import Pass, captured
+from vidcl.models import capture
 from vidcl.models.head import Head
 from vidcl.models.temporal import VIDEO_BACKBONES
 from vidcl.models.trunks import Descriptor, Trunk
@@ -33,7 +33,7 @@ class ClipNetwork(nn.Module):
         self.head = Head(self.trunk.width, settings.cosine)
         self.per_frame = settings.temporal == "tsn" and settings.backbone not in VIDEO_BACKBONES
         self._norms = [module for module in self.modules() if isinstance(module, _BatchNorm)]
-        self._training_pass: Pass | None = None
+        self._training_pass: capture.Pass | None = None
 
     def place(self, device: torch.device, dtype: torch.dtype) -> None:
         self.to(device)
@@ -90,8 +90,10 @@ class ClipNetwork(nn.Module):
         The trunk does not depend on the number of classes, so neither is done again for a later task.
         """
         trunk = _Compiled(self.trunk) if compiled else self.trunk
-        if self.trunk.mean.is_cuda:
-            self._training_pass = captured(trunk, lambda: tuple(norm.track_running_stats for norm in self._norms))
+        if capture.is_possible(self.trunk):
+            self._training_pass = capture.captured(
+                trunk, lambda: tuple(norm.track_running_stats for norm in self._norms)
+            )
         elif compiled:
             self._training_pass = trunk.forward
 
