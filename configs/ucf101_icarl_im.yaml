@@ -2,6 +2,9 @@
 # Settings that are left out keep their defaults, which are vCLIMB's (docs/configuration.md).
 method: icarl
 regularizers: [im]
+terms:
+  # The paper's weighting, 0.5 and ce, halves the cross-entropy, which costs accuracy in short runs.
+  im: {weight: 0.1, discount: none}
 data:
   root: data/ucf101
 model:

@@ -11,6 +11,7 @@ from vidcl.config.schema import ModelConfig
 from vidcl.data.loading import Batch
 from vidcl.methods import resolve
 from vidcl.models.network import ClipNetwork
+from vidcl.models.small_resnet import WideConv
 from vidcl.models.temporal import shift_in_time
 
 
@@ -41,6 +42,16 @@ def count(module):
 )
 def test_inputs_are_normalised_as_the_weights_expect(changes, mean):
     assert resolve(load_config(support.EMPTY, changes)).model.mean[0] == mean
+
+
+@pytest.mark.parametrize(("side", "stride"), [(1, 1), (4, 1), (7, 2), (8, 2)])
+def test_a_convolution_as_one_product_has_the_same_values_and_gradients(side, stride):
+    torch.manual_seed(side)
+    conv, x = WideConv(5, 6, 3, stride, 1, bias=False), torch.randn(3, 5, side, side, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        outputs = conv(x.bfloat16()).float()
+    ours, plain = ([y, *torch.autograd.grad(y.square().sum(), [x, conv.weight])] for y in (outputs, conv(x)))
+    assert all((a - b).norm() < 0.02 * b.norm() for a, b in zip(ours, plain, strict=True))
 
 
 def test_published_parameter_counts():

@@ -24,12 +24,7 @@ class Group:
     settings: dict[str, str]  # those that tell it from the other groups
     folders: list[Path]
     runs: list[dict[str, Any]]
-
-    @property
-    def label(self) -> str:
-        method, regularizers, *_ = self.settings.values()
-        others = [f"{key}={value}" for key, value in self.settings.items() if value and key not in _ALWAYS_SHOWN]
-        return ", ".join([method if regularizers == "none" else f"{method} + {regularizers}", *others])
+    label: str
 
     def statistics(self, metric: str) -> tuple[float, float | None] | None:
         """The mean, and the sample deviation if there are several runs. None if this group lacks the metric."""
@@ -93,8 +88,16 @@ def group_runs(folders: Sequence[Path]) -> list[Group]:
     for key, own in settings.items():
         runs = [members[key][seed] for seed in sorted(members[key])]
         cells = {name: _text(own[name]) if name in own else "" for name in shown}
-        groups.append(Group(cells, [folder for folder, _ in runs], [run for _, run in runs]))
+        label = _label(own, settings.values())
+        groups.append(Group(cells, [folder for folder, _ in runs], [run for _, run in runs], label))
     return sorted(groups, key=lambda group: [natural_key(value) for value in group.settings.values()])
+
+
+def _label(own: dict[str, Any], groups: Iterable[dict[str, Any]]) -> str:
+    """The recipe, and only the settings that tell this group from others of that recipe."""
+    alike = [group for group in groups if all(group[key] == own[key] for key in _ALWAYS_SHOWN)]
+    recipe = own["method"] if own["regularizers"] == "none" else f"{own['method']} + {own['regularizers']}"
+    return ", ".join([recipe, *(f"{key}={_text(own[key])}" for key in _telling_keys(alike) if key in own)])
 
 
 def _text(value: Any) -> str:

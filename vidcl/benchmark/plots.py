@@ -1,6 +1,7 @@
 """Figures of one run or of several."""
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from vidcl.files import write_bytes
 Results = Mapping[str, Any]
 LABELLED_CELLS = 12  # a larger matrix has no room for numbers
 NAMED_CLASSES = 30
+LEGEND_COLUMNS = 85
 
 
 def _axes(width: float = 5.2, height: float = 4.2) -> tuple[Figure, Axes]:
@@ -27,7 +29,8 @@ def _literal(text: str) -> str:
 
 def curves(series: Mapping[str, Sequence[Results]], classes: Mapping[str, Sequence[int]]) -> Figure:
     """Accuracy on the classes seen so far: for each name, the mean of its runs and a band of one deviation."""
-    figure, axes = _axes(7, 4.2 + 0.2 * len(series))
+    names = [textwrap.fill(_literal(name), LEGEND_COLUMNS) for name in series]
+    figure, axes = _axes(7, 4.2 + 0.2 * sum(name.count("\n") + 1 for name in names))
     lines = []
     for number, (name, runs) in enumerate(series.items()):
         values, seen = np.array([run["accuracy_curve"] for run in runs]), np.cumsum(classes[name])
@@ -37,7 +40,7 @@ def curves(series: Mapping[str, Sequence[Results]], classes: Mapping[str, Sequen
     axes.set(xlabel="Classes seen", ylabel="Accuracy on them (%)", ylim=(0, 102))
     axes.locator_params("x", integer=True)
     axes.grid(alpha=0.3)
-    figure.legend(lines, map(_literal, series), loc="outside lower center", frameon=False, fontsize=9)
+    figure.legend(lines, names, loc="outside lower center", frameon=False, fontsize=9)
     return figure
 
 

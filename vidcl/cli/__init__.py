@@ -1,6 +1,8 @@
 """The `vidcl` command. Each command imports what it needs when it runs, so `--help` starts at once."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -25,6 +27,9 @@ for command in (*_MODELS, *_EXPERIMENTS):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Importing torch makes a million objects. Collecting them, as they come and at exit, takes over a second.
+    gc.set_threshold(5000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name must never crash the printing
     try:

@@ -12,9 +12,9 @@ from vidcl.data.clips import Clips
 from vidcl.data.loading import Loader
 from vidcl.models.network import ClipNetwork
 
-# Pixels a pass: on a CPU small batches stay in the cache; a GPU wants large ones.
-CPU_PIXELS = 2**20
-GPU_PIXELS = 2**24
+# The limits of a pass: on a CPU small batches stay in the cache; a GPU wants large ones.
+CPU_PIXELS, CPU_CLIPS = 2**20, 64
+GPU_PIXELS, GPU_CLIPS = 2**24, 256
 
 
 class Embedder:
@@ -23,8 +23,8 @@ class Embedder:
         self._on_clips: Callable[[int], None] = lambda count: None
         settings = network.settings
         frames = settings.keyframes if settings.temporal == "descriptor" else settings.segments
-        pixels = CPU_PIXELS if loader.device.type == "cpu" else GPU_PIXELS
-        self.batch_size = min(max(pixels // (frames * settings.size**2), 1), 256) * distributed.world_size()
+        pixels, clips = (CPU_PIXELS, CPU_CLIPS) if loader.device.type == "cpu" else (GPU_PIXELS, GPU_CLIPS)
+        self.batch_size = min(max(pixels // (frames * settings.size**2), 1), clips) * distributed.world_size()
 
     @contextmanager
     def reporting(self, on_clips: Callable[[int], None]) -> Iterator[None]:

@@ -5,8 +5,21 @@ import torch.nn.functional as F
 from torch import nn
 
 
+class WideConv(nn.Conv2d):
+    """In bf16 on a CPU, a 3x3 convolution with many weights and few pixels is a quarter faster as one product."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        side, stride = x.shape[2], self.stride[0]
+        if not (x.is_cpu and x.dtype == torch.bfloat16 and side <= 4 * stride):
+            return super().forward(x)
+        padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
+        shifts = [padded[:, i : i + side : stride, j : j + side : stride] for i in range(3) for j in range(3)]
+        return F.linear(torch.cat(shifts, 3), self.weight.permute(0, 2, 3, 1).flatten(1)).permute(0, 3, 1, 2)
+
+
 def _conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    kind = WideConv if kernel == 3 and outputs >= 512 else nn.Conv2d
+    conv = kind(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs))
 
 
