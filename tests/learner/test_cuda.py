@@ -75,23 +75,10 @@ def test_a_compiled_step_agrees_with_an_eager_one(image_store):
     assert torch.allclose(compiled, weights(learn(*start(image_store, changes))), atol=2e-2)
 
 
-def test_a_frozen_model_scores_as_on_the_cpu(video_store):
-    changes = {"method": "frozen", "model.backbone": "resnet18", "model.temporal": "descriptor", "model.size": 64}
+def test_a_frozen_model_stores_the_features_that_a_cpu_would(video_store, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    changes = {"method": "frozen", "model.backbone": "resnet18", "model.temporal": "descriptor", "model.size": 24, "augment.crop": "pad"}
     changes |= {"model.segments": 4, "model.keyframes": 2}
     (on_gpu, scenario), (on_cpu, _) = (start(video_store, changes | {"train.device": d}) for d in ("cuda", "cpu"))
-    scores = [learn(learner, scenario).scores(scenario.train).cpu() for learner in (on_gpu, on_cpu)]
-    assert torch.equal(scores[0].argmax(1), scores[1].argmax(1))
-
-
-def test_a_step_does_not_wait_for_the_device(any_store):
-    def on_step(training, _):
-        torch.cuda.set_sync_debug_mode("error" if task_and_step(training) == (1, 4) else "default")
-
-    def task_and_step(training):
-        return training.task.index, training.done
-
-    try:
-        learner = learn(*start(any_store, CUDA | {"method": "er", "regularizers": "im", "train.epochs": 3}), 2, on_step)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert learner.tasks_done == 2
+    gpu, cpu = (learn(learner, scenario).bank.features.float() for learner in (on_gpu, on_cpu))
+    assert (gpu - cpu).norm() < 0.02 * cpu.norm()

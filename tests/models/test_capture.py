@@ -5,10 +5,11 @@ from unittest.mock import Mock, patch
 
 import pytest
 import torch
-from support import learn, start, weights
+from support import learn, noise, start, weights
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from vidcl.data.loading import Batch
 from vidcl.models import capture
 
 
@@ -74,6 +75,17 @@ def test_a_step_needs_a_pair_of_graphs_for_each_pass_however_many_tasks(video_st
     graphs = replaying(learner)
     learn(learner, scenario)
     assert len(graphs) == 2 * passes
+
+
+def test_a_capture_leaves_an_earlier_pass_fit_for_its_backward(image_store, replaying):
+    batch, gradients = Batch(torch.from_numpy(noise(4, 16, 16)), None, torch.zeros(4)), []
+    replayed, eager = start(image_store)[0], start(image_store)[0]
+    graphs = replaying(replayed)
+    for network in (replayed.network, eager.network):
+        sum(network.encode(batch).square().sum() for _ in range(2)).backward()
+        gradients.append(torch.cat([weight.grad.flatten() for weight in network.trunk.parameters()]))
+    assert len(graphs) == 2
+    assert torch.equal(*gradients)
 
 
 def test_a_pass_that_would_take_too_much_memory_stays_eager(video_store, replaying, monkeypatch):

@@ -24,6 +24,7 @@ from vidcl.hardware import memory_capacity, send, stage
 
 T = TypeVar("T")
 READ_AHEAD = 2
+MOST_THREADS = 6  # more only contend for the GIL with the thread that drives the GPU
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Loader:
     def __init__(self, segments: int, augmenter: Augmenter, device: torch.device, workers: int | None) -> None:
         self.segments, self.augmenter, self.device = segments, augmenter, device
         # On a CPU the network needs the cores more than the decoders do.
-        threads = workers or max(1, min(torch.get_num_threads() // (4 if device.type == "cpu" else 1), 16))
+        threads = workers or max(1, min(torch.get_num_threads() // (4 if device.type == "cpu" else 1), MOST_THREADS))
         self._pool = ThreadPoolExecutor(threads)
         self._resident: WeakKeyDictionary[ClipSource, torch.Tensor | None] = WeakKeyDictionary()
 

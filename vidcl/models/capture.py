@@ -4,6 +4,7 @@ A pass over small images is hundreds of kernels that take longer to launch than 
 the same kernels at once, so the result does not change.
 """
 
+import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -52,7 +53,7 @@ class _Graphs:
             torch.cuda.set_sync_debug_mode(mode)
             torch.cuda.current_stream().wait_stream(self._stream)
             for buffer, saved in buffers:
-                buffer.copy_(saved)
+                buffer.data.copy_(saved)  # unseen by autograd: an earlier pass may still await its backward
 
     def capture(self) -> None:
         self.forward, self.backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
@@ -92,6 +93,7 @@ def is_possible(trunk: nn.Module) -> bool:
 
 def captured(trunk: nn.Module, mode: Callable[[], Hashable]) -> Pass:
     """`trunk` as a function that replays graphs. `mode` gives the state, besides shape, that a graph fixes."""
+    warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
     weights = [weight for weight in trunk.parameters() if weight.requires_grad]
     known: dict[Hashable, list[_Graphs]] = defaultdict(list)
     refused: set[Hashable] = set()

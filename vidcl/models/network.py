@@ -21,7 +21,9 @@ class _Compiled(nn.Module):
 
     def __init__(self, trunk: Trunk) -> None:
         super().__init__()
-        torch._functorch.config.donated_buffer = False  # a captured backward pass must leave its inputs whole
+        from torch._functorch import config
+
+        config.donated_buffer = False  # a captured backward pass must leave its inputs whole
         self.trunk, self.forward = trunk, torch.compile(trunk.forward)  # type: ignore[method-assign]
 
 
