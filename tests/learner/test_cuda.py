@@ -77,7 +77,13 @@ def test_a_compiled_step_agrees_with_an_eager_one(image_store):
 
 def test_a_frozen_model_stores_the_features_that_a_cpu_would(video_store, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    changes = {"method": "frozen", "model.backbone": "resnet18", "model.temporal": "descriptor", "model.size": 24, "augment.crop": "pad"}
+    changes = {
+        "method": "frozen",
+        "model.backbone": "resnet18",
+        "model.temporal": "descriptor",
+        "model.size": 24,
+        "augment.crop": "pad",
+    }
     changes |= {"model.segments": 4, "model.keyframes": 2}
     (on_gpu, scenario), (on_cpu, _) = (start(video_store, changes | {"train.device": d}) for d in ("cuda", "cpu"))
     gpu, cpu = (learn(learner, scenario).bank.features.float() for learner in (on_gpu, on_cpu))
