@@ -14,6 +14,7 @@ from vidcl.models import capture
 from vidcl.models.head import Head
 from vidcl.models.temporal import VIDEO_BACKBONES
 from vidcl.models.trunks import Descriptor, Trunk
+from vidcl.models.winograd import WinogradConv
 
 
 class _Compiled(nn.Module):
@@ -43,6 +44,8 @@ class ClipNetwork(nn.Module):
         for module in self.modules():
             if hasattr(module, "fused_attn") and isinstance(self.trunk, Descriptor) and device.type == "cpu":
                 module.fused_attn = False  # type: ignore[assignment]  # two plain products take half the time
+            if type(module) is nn.Conv2d and device.type == "cpu":
+                module.__class__ = WinogradConv
             if isinstance(module, nn.Conv2d | nn.Conv3d):
                 layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
                 module.weight.data = module.weight.data.contiguous(memory_format=layout)

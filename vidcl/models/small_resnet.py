@@ -4,8 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from vidcl.models.winograd import WinogradConv
 
-class WideConv(nn.Conv2d):
+
+class WideConv(WinogradConv):
     """In bf16 on a CPU, a 3x3 convolution with many weights and few pixels is a quarter faster as one product."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
