@@ -162,6 +162,18 @@ def test_a_disk_that_fills_up(job):
     assert failures
 
 
+def test_an_export_that_does_not_fit_is_an_error_and_keeps_the_earlier_file(video_store, tmp_path):
+    finish(["train", *support.arguments(video_store, {"output": tmp_path / "run"})])
+    (earlier := tmp_path / "model.pt2").write_bytes(b"earlier")
+    words = ["export", tmp_path / "run" / "model", earlier, f"--plugin={support.__file__}"]
+    process = launch(words, 3_000)
+    process.join(200)
+    assert process.exitcode == 1
+    assert {path.name for path in tmp_path.iterdir()} == {"run", "model.pt2"}
+    assert earlier.read_bytes() == b"earlier"
+    finish(words)
+
+
 @pytest.mark.skipif(not SMALL_DISK, reason="needs VIDCL_SMALL_DISK")
 def test_a_disk_that_is_really_full(job):
     """The free space is raised step by step, so that the disk fills during one write after another."""

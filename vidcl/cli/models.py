@@ -4,16 +4,26 @@ import json
 import shutil
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from vidcl.cli.options import Overrides, Plugins, run_plugins
 from vidcl.errors import InputError
 
+if TYPE_CHECKING:
+    from vidcl.learner.api import Learner
+
 Model = Annotated[Path, Argument(help="A model folder, such as a run's model/.")]
 Data = Annotated[Path, Argument(help="Class folders, or a CSV file with the columns path and label.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+
+
+def _load(model: Path, plugins: list[Path] | None) -> "Learner":
+    from vidcl.learner.api import Learner
+
+    run_plugins(plugins)
+    return Learner.load(model)
 
 
 def learn(
@@ -73,13 +83,13 @@ def predict(
     top_k: Annotated[int, Option(min=1, help="How many classes to list.")] = 3,
     window: Annotated[float | None, Option(help="Give a timeline: a prediction for each so many seconds.")] = None,
     frame_folders: Annotated[bool, Option(help="Read a subfolder of numbered images as one clip.")] = True,
+    plugins: Plugins = None,
 ) -> None:
     """Classify files."""
-    from vidcl import Learner
     from vidcl.cli.printing import prediction_text
 
     failures = []
-    for prediction in Learner.load(model).predictions(files, top_k, window, frame_folders):
+    for prediction in _load(model, plugins).predictions(files, top_k, window, frame_folders):
         if prediction.error:
             failures.append(f"{prediction.path}: {prediction.error}")
         else:
@@ -89,12 +99,11 @@ def predict(
         raise InputError("\n  ".join([f"{len(failures)} clips could not be read:", *failures]))
 
 
-def evaluate(model: Model, data: Data, as_json: AsJson = False) -> None:
+def evaluate(model: Model, data: Data, as_json: AsJson = False, plugins: Plugins = None) -> None:
     """Measure a model's accuracy on labelled files that it has not learnt from."""
-    from vidcl import Learner
     from vidcl.cli.printing import print_evaluation
 
-    evaluation = Learner.load(model).evaluate(data)
+    evaluation = _load(model, plugins).evaluate(data)
     if as_json:
         print(json.dumps(asdict(evaluation)))
     else:
@@ -103,23 +112,24 @@ def evaluate(model: Model, data: Data, as_json: AsJson = False) -> None:
         raise InputError(f"{len(evaluation.skipped)} clips could not be read, and are not counted.")
 
 
-def calibrate(model: Model, data: Data) -> None:
+def calibrate(model: Model, data: Data, plugins: Plugins = None) -> None:
     """Fit a model's scores, and its threshold for unknown clips, to labelled files that it has not learnt from."""
-    from vidcl import Learner
     from vidcl.cli.printing import print_evaluation
 
-    learner = Learner.load(model)
+    learner = _load(model, plugins)
     evaluation = learner.calibrate(data)
     learner.save(model)
     print_evaluation(evaluation)
     print(f"{model} is calibrated on them until its next update.")
 
 
-def export(model: Model, out: Annotated[Path, Argument(help="A .onnx file, or .pt2 for torch.export.")]) -> None:
+def export(
+    model: Model,
+    out: Annotated[Path, Argument(help="A .onnx file, or .pt2 for torch.export.")],
+    plugins: Plugins = None,
+) -> None:
     """Write the model, with its preprocessing and readout, for use without vidcl."""
-    from vidcl import Learner
-
-    difference = Learner.load(model).export(out)
+    difference = _load(model, plugins).export(out)
     print(f"Wrote {out}. On test inputs its probabilities are within {difference:.1e} of the model's.")
 
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=2.")]
 Plugins = Annotated[
     list[Path] | None,
-    Option("--plugin", exists=True, dir_okay=False, help="A Python file to run first; it may add terms or selectors."),
+    Option("--plugin", exists=True, dir_okay=False, help="A Python file to run first; it may add terms or backbones."),
 ]
 
 

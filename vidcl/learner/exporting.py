@@ -1,6 +1,7 @@
 """One graph from raw frames to probabilities, as ONNX or as a `torch.export` program."""
 
 import copy
+import io
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from vidcl.errors import InputError, import_extra
-from vidcl.files import replacing
+from vidcl.files import write_bytes
 from vidcl.learner.core import TaskLearner
 
 TOLERANCE = 0.01  # on probabilities; runtimes round resized pixels differently
@@ -27,6 +28,8 @@ class Classifier(nn.Module):
         self.trunk.dtype = torch.float32
         self.augmenter, self.calibration = learner.embedder.loader.augmenter, learner.fit.calibration
         self.cpu().eval().requires_grad_(False)
+        for tensor in (*self.parameters(), *self.buffers()):  # torch.export warns of any other layout
+            tensor.data = tensor.contiguous()
 
     def forward(self, clips: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         size = self.augmenter.size
@@ -46,39 +49,39 @@ def _sample(clips: int, segments: int, height: int, width: int) -> torch.Tensor:
     return frames.to(torch.uint8).unflatten(0, (clips, segments))
 
 
-def _write_program(program: torch.export.ExportedProgram, about: dict[str, Any], path: Path) -> Runner:
-    with path.open("w+b") as file:
-        torch.export.save(program, file, extra_files={"vidcl.json": json.dumps(about)})
-        file.seek(0)
-        return torch.export.load(file).module()
+def _as_program(program: torch.export.ExportedProgram, about: dict[str, Any]) -> tuple[bytes, Runner]:
+    # Not straight to the file: PyTorch's writer aborts the process when the disk is full.
+    torch.export.save(program, buffer := io.BytesIO(), extra_files={"vidcl.json": json.dumps(about)})
+    buffer.seek(0)
+    return buffer.getvalue(), torch.export.load(buffer).module()
 
 
-def _write_onnx(program: torch.export.ExportedProgram, about: dict[str, Any], path: Path) -> Runner:
+def _as_onnx(program: torch.export.ExportedProgram, about: dict[str, Any]) -> tuple[bytes, Runner]:
     names: dict[str, Any] = {"input_names": ["clips"], "output_names": ["probabilities", "energy"]}
     converted = torch.onnx.export(program, dynamo=True, verbose=False, **names)
     assert converted is not None
     converted.model.metadata_props["vidcl"] = json.dumps(about)
-    path.write_bytes(converted.model_proto.SerializeToString())
-    session = import_extra("onnxruntime", "onnx").InferenceSession(path.read_bytes())
-    return lambda clips: session.run(None, {"clips": clips.numpy()})
+    content = converted.model_proto.SerializeToString()
+    session = import_extra("onnxruntime", "onnx").InferenceSession(content)
+    return content, lambda clips: session.run(None, {"clips": clips.numpy()})
 
 
 def export(learner: TaskLearner, path: Path) -> float:
     """Write `path`, and return the largest difference between its probabilities and the eager model's."""
-    write = {".onnx": _write_onnx, ".pt2": _write_program}.get(path.suffix)
-    if write is None:
+    convert = {".onnx": _as_onnx, ".pt2": _as_program}.get(path.suffix)
+    if convert is None:
         raise InputError(f"{path} must end in .onnx, or in .pt2 for a torch.export program.")
-    for module in ("onnxscript", "onnxruntime") if write is _write_onnx else ():
+    for module in ("onnxscript", "onnxruntime") if convert is _as_onnx else ():
         import_extra(module, "onnx")
     classifier, segments, size = Classifier(learner), learner.config.model.segments, learner.config.model.size
     free = dict.fromkeys((0, 3, 4), torch.export.Dim.AUTO)
     program = torch.export.export(classifier, (_sample(2, segments, size + 19, size + 53),), dynamic_shapes=(free,))
     about = {"classes": learner.classes, "frames": segments, "unknown_above": learner.fit.calibration.threshold}
+    content, run = convert(program, about)
+    samples = _sample(1, segments, 2 * size, size + 7), _sample(3, segments, size, size + 30)
+    difference = max(float((torch.as_tensor(run(s)[0]) - classifier(s)[0]).abs().max()) for s in samples)
+    if not difference <= TOLERANCE:
+        raise InputError(f"The exported model differs from the original by {difference:.3g}, so it was not kept.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as partial:
-        run = write(program, about, partial)
-        samples = _sample(1, segments, 2 * size, size + 7), _sample(3, segments, size, size + 30)
-        difference = max(float((torch.as_tensor(run(s)[0]) - classifier(s)[0]).abs().max()) for s in samples)
-        if not difference <= TOLERANCE:
-            raise InputError(f"The exported model differs from the original by {difference:.3g}, so it was not kept.")
+    write_bytes(path, content)
     return difference
