@@ -121,15 +121,6 @@ def test_class_folders(tmp_path):
     assert len(own.read_folder(tmp_path, frame_folders=False).rows) == 6
 
 
-def test_copies_of_a_file_stay_on_one_side_of_a_drawn_split(tmp_path):
-    (tmp_path / "a").mkdir()
-    for number in range(40):
-        (tmp_path / "a" / f"{number}.mp4").write_text(str(number % 20))
-    rows = own.with_split(own.read_folder(tmp_path), 0.25, seed=0).rows
-    sides = [{row.path.read_text() for row in rows if row.split == split} for split in ("train", "test")]
-    assert [len(side) for side in sides] == [15, 5]
-
-
 CLEAN_CSV = "path,label,split,start,end\nv/a.mp4,NA,train,1.5,2\nv/b.mp4,007,test,,\n"
 
 

@@ -17,7 +17,8 @@ from vidcl.data.decoding.pool import usable_cores
 from vidcl.data.loading import Loader
 from vidcl.data.preparation import prepare
 from vidcl.data.sources.finding import is_video
-from vidcl.data.sources.own import read_folder, with_split
+from vidcl.data.sources.own import read_folder
+from vidcl.data.splitting import with_split
 from vidcl.data.store import Store
 from vidcl.seeding import stream
 

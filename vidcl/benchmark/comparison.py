@@ -10,7 +10,7 @@ from typing import Any
 from vidcl.benchmark.run_folder import IDENTITY, RESULTS, read_versioned
 from vidcl.config import Config, build
 from vidcl.config.loading import flatten
-from vidcl.data.decoding.images import natural_key
+from vidcl.data.decoding.frame_folders import natural_key
 from vidcl.errors import DamagedError, InputError, look_up
 from vidcl.files import json_hash
 from vidcl.progress import say

@@ -117,7 +117,8 @@ def folder(
     seed: Seed = 0,
 ) -> "Manifest":
     """Class folders of videos, images or folders of frames."""
-    from vidcl.data.sources.own import read_folder, with_split
+    from vidcl.data.sources.own import read_folder
+    from vidcl.data.splitting import with_split
 
     return with_split(read_folder(directory, frame_folders), test_fraction, seed)
 
@@ -129,7 +130,8 @@ def csv(
     seed: Seed = 0,
 ) -> "Manifest":
     """A CSV file that lists videos, segments, images or folders of frames."""
-    from vidcl.data.sources.own import read_csv, with_split
+    from vidcl.data.sources.own import read_csv
+    from vidcl.data.splitting import with_split
 
     return with_split(read_csv(file), test_fraction, seed)
 

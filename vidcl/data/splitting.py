@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from vidcl.data.manifest import Manifest
 from vidcl.seeding import stream
 
 
@@ -22,3 +24,12 @@ def hold_out(labels: Sequence[Hashable], groups: Sequence[str], fraction: float,
             held.add(names[position])
             taken.update(counts)
     return np.array([group in held for group in groups], bool)
+
+
+def with_split(manifest: Manifest, test_fraction: float, seed: int) -> Manifest:
+    """Draw a test split, in whole groups, for data that came without one."""
+    if any(row.split not in ("", "train") for row in manifest.rows):
+        return manifest
+    held = hold_out([row.label for row in manifest.rows], [row.group for row in manifest.rows], test_fraction, seed)
+    rows = [replace(row, split="test" if test else "train") for row, test in zip(manifest.rows, held, strict=True)]
+    return replace(manifest, rows=rows, split_name=f"{test_fraction:.0%} test by group, seed {seed}")

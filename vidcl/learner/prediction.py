@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from vidcl.data.clips import Clips
-from vidcl.data.decoding.images import is_image
 from vidcl.data.decoding.jobs import Job, Outcome, run_job
+from vidcl.data.decoding.kinds import is_image
 from vidcl.data.decoding.pool import run_jobs, usable_cores
 from vidcl.data.decoding.timeline import duration
 from vidcl.data.manifest import WHOLE, Span

@@ -1,6 +1,5 @@
 """Reading still images, alone or as the numbered frames of a clip."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -8,29 +7,14 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, ImageOps
 
+from vidcl.data.decoding.frame_folders import frame_files
 from vidcl.data.decoding.geometry import MAX_IMAGE_PIXELS, check_size, fitted
 from vidcl.data.decoding.timeline import Request, choose
 from vidcl.data.manifest import WHOLE
 from vidcl.errors import InputError
 
 T = TypeVar("T")
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".avif"})
 _FORMATS = ["JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "AVIF", "GIF"]
-
-
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
-
-
-def natural_key(name: str) -> list[str | int]:
-    """Sorts frame2 before frame10."""
-    return [int(part) if place % 2 else part.casefold() for place, part in enumerate(re.split(r"(\d+)", name))]
-
-
-def frame_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(filter(is_image, path.iterdir()), key=lambda file: natural_key(file.name))
 
 
 def read_image(path: Path, short_side: int | None, size: tuple[int, int] | None = None) -> np.ndarray:

@@ -10,7 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from vidcl.data.codecs import CodedClip, encode_frame
-from vidcl.data.decoding.images import frame_files, is_image, read_images
+from vidcl.data.decoding.frame_folders import frame_files
+from vidcl.data.decoding.images import read_images
+from vidcl.data.decoding.kinds import is_image
 from vidcl.data.decoding.timeline import Request, actual_span, choose, duration
 from vidcl.data.manifest import WHOLE, Span
 from vidcl.errors import InputError

@@ -6,16 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
-from vidcl.data.decoding.images import is_image
+from vidcl.data.decoding.kinds import VIDEO_SUFFIXES, is_image, is_video
 from vidcl.errors import InputError
 
-_EXTENSIONS = "3g2 3gp asf avi dv flv gif h264 hevc m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv y4m"
-VIDEO_SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-
-
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES and not path.name.startswith(".")
 
 
 def is_hidden(name: str) -> bool:

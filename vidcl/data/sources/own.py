@@ -4,15 +4,14 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from vidcl.data.decoding.images import frame_files, is_image
+from vidcl.data.decoding.frame_folders import frame_files
+from vidcl.data.decoding.kinds import is_image, is_video
 from vidcl.data.manifest import WHOLE, Manifest, Row, Span
-from vidcl.data.sources.finding import composed, is_hidden, is_video, require_folder, walk
+from vidcl.data.sources.finding import composed, is_hidden, require_folder, walk
 from vidcl.data.sources.tables import read_table, split_named
 from vidcl.data.sources.ucf101 import source_video
-from vidcl.data.splitting import hold_out
 from vidcl.errors import InputError
 
 _CLUTTER = ("thumbs.db", "desktop.ini")
@@ -107,12 +106,3 @@ def read_csv(path: Path) -> Manifest:
         else:
             raise line.error(f"'{name}' is listed again with another label or split")
     return _manifest("csv", list(rows.values()), notes)
-
-
-def with_split(manifest: Manifest, test_fraction: float, seed: int) -> Manifest:
-    """Draw a test split, in whole groups, for data that came without one."""
-    if any(row.split not in ("", "train") for row in manifest.rows):
-        return manifest
-    held = hold_out([row.label for row in manifest.rows], [row.group for row in manifest.rows], test_fraction, seed)
-    rows = [replace(row, split="test" if test else "train") for row, test in zip(manifest.rows, held, strict=True)]
-    return replace(manifest, rows=rows, split_name=f"{test_fraction:.0%} test by group, seed {seed}")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vidcl.data.decoding.images import is_image
+from vidcl.data.decoding.kinds import is_image
 from vidcl.data.manifest import Manifest, Row
 from vidcl.data.sources.finding import require_folder, walk
 from vidcl.errors import InputError
