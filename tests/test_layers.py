@@ -16,7 +16,7 @@ LAYERS = [
     {"models"},
     {"data"},
     {"hardware", "model_folder", "config"},
-    {"distributed", "files", "progress", "seeding"},
+    {"distributed", "files", "host_memory", "progress", "seeding"},
     {"errors", "__version__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
@@ -34,8 +34,7 @@ def test_imports_point_one_way():
 
 
 def test_help_preparation_and_reports_start_without_torch():
-    modules = (
-        "vidcl.cli, vidcl.cli.inspection, vidcl.data.preparation, vidcl.data.decoding.video, vidcl.benchmark.report"
-    )
+    modules = "vidcl.cli, vidcl.cli.inspection, vidcl.data.preparation, vidcl.data.decoding.video, "
+    modules += "vidcl.benchmark.report, vidcl.host_memory"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

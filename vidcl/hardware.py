@@ -2,17 +2,15 @@
 
 import ctypes
 import platform
-from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
 
 from vidcl import distributed
 from vidcl.errors import InputError
+from vidcl.host_memory import host_capacity
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def choose_device(name: str) -> torch.device:
@@ -57,9 +55,7 @@ def memory_capacity(device: torch.device) -> int:
     """Bytes that this process can hope to have on `device`."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
-    total = int(psutil.virtual_memory().total)
-    limit = CGROUP_LIMIT.read_text().strip() if CGROUP_LIMIT.is_file() else "max"
-    return min(total, int(limit)) if limit.isdigit() else total
+    return host_capacity()
 
 
 def stage(array: np.ndarray, device: torch.device) -> torch.Tensor:
