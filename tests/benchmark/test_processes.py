@@ -1,6 +1,8 @@
 """Runs as real processes: signals, kills, a full disk, two writers and two ranks."""
 
 import json
+import os
+import select
 import signal
 import subprocess
 import sys
@@ -8,7 +10,7 @@ import sys
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import ROOT, arguments, run_process, tiny_config
+from support import ROOT, arguments, command, run_process, tiny_config
 
 from vidcl.benchmark.run import run
 from vidcl.files import sole_writer
@@ -49,24 +51,24 @@ def unbroken(video_store, tmp_path_factory):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, 9])
 def test_the_same_command_ends_the_same_after_a_signal(vidcl, video_store, tmp_path, unbroken, number):
-    command = "train", *arguments(video_store, {"output": tmp_path / "run"})
-    stopped = run_process(*command, sabotage(tmp_path, number))
+    words = "train", *arguments(video_store, {"output": tmp_path / "run"})
+    stopped = run_process(*words, sabotage(tmp_path, number))
     assert stopped.returncode == (-9 if number == 9 else 128 + number)
     assert "Traceback" not in stopped.stderr
     state = load_file(next((tmp_path / "run" / "checkpoint").glob("state-*")))
     assert state.get("training/done") == (None if number == 9 else 2)
-    vidcl(*command)
+    vidcl(*words)
     assert outcome(tmp_path / "run") == unbroken
 
 
 def test_a_full_disk_is_named_and_costs_nothing(vidcl, video_store, tmp_path, unbroken):
     (tmp_path / "small_disk.py").write_text("import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (12000, 12000))")
-    command = "train", *arguments(video_store, {"output": tmp_path / "run"})
-    stopped = run_process(*command, f"--plugin={tmp_path / 'small_disk.py'}")
+    words = "train", *arguments(video_store, {"output": tmp_path / "run"})
+    stopped = run_process(*words, f"--plugin={tmp_path / 'small_disk.py'}")
     assert stopped.returncode == 1
     assert "free some space" in stopped.stderr
     assert "Traceback" not in stopped.stderr
-    vidcl(*command)
+    vidcl(*words)
     assert outcome(tmp_path / "run") == unbroken
 
 
@@ -75,6 +77,38 @@ def test_a_second_writer_is_turned_away(shapes, tmp_path):
         second = run_process("prepare", "folder", shapes / "videos", "--out", tmp_path)
     assert second.returncode == 1
     assert "Another vidcl process" in second.stderr
+
+
+# In a sweep's run, reads standard input to its end, reports to the test through a named pipe, and waits.
+WAITING_RUN = """
+import sys, time
+
+if "train" in sys.argv:
+    sys.stdin.read()
+    report = open({pipe!r}, "w")
+    print("waiting", file=report, flush=True)
+    time.sleep(200)
+"""
+
+
+@pytest.mark.parametrize("reaped", [True, False])
+def test_a_run_ends_with_its_killed_sweep_and_needs_no_standard_input_for_that(video_store, tmp_path, reaped):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "wait.py").write_text(WAITING_RUN.format(pipe=str(tmp_path / "pipe")))
+    words = "sweep", *arguments(video_store), f"--plugin={tmp_path / 'wait.py'}", "--out", tmp_path / "runs"
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        sweep = subprocess.Popen(command(*words))
+        try:
+            assert select.select([pipe], [], [], 120)[0], "the run waits for standard input"
+            assert pipe.readline() == "waiting\n"
+            sweep.kill()
+            if reaped:
+                sweep.wait()
+            assert select.select([pipe], [], [], 120)[0], "the run has outlived its sweep"
+            assert pipe.read() == ""  # the pipe closes when the run ends
+        finally:
+            sweep.kill()
+            sweep.wait()
 
 
 def test_two_ranks_equal_one_process_even_after_a_rank_is_killed(video_store, tmp_path):

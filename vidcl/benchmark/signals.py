@@ -3,21 +3,29 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-IN_SWEEP = "VIDCL_IN_SWEEP"
+SWEEP_PID = "VIDCL_SWEEP_PID"
 
 
 def end_with_sweep() -> None:
-    """A sweep holds its runs' standard input open. If it is killed they end too, and free their folders."""
+    """If a sweep started this run and is killed, end the run too, which frees its folder."""
+    sweep_pid = os.environ.pop(SWEEP_PID, None)
+    if not sweep_pid:
+        return
+    import psutil
 
     def watch() -> None:
-        os.read(0, 1)
+        # This polls, since on Windows a thread that waits on standard input hangs the import of NumPy.
+        with suppress(psutil.NoSuchProcess):
+            sweep = psutil.Process(int(sweep_pid))
+            while sweep.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
-    if os.environ.pop(IN_SWEEP, None):
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import yaml
 
 from vidcl.benchmark.run import open_store
 from vidcl.benchmark.run_folder import RESULTS, default_folder
-from vidcl.benchmark.signals import IN_SWEEP, deferred_signals
+from vidcl.benchmark.signals import SWEEP_PID, deferred_signals
 from vidcl.config import Config
 from vidcl.data.decoding.pool import usable_cores
 from vidcl.errors import InputError, Stopped
@@ -52,10 +52,10 @@ def _start(folder: Path, config: Config, environment: dict[str, str], plugins: S
     write_text(log.with_suffix(".yaml"), yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
     command = [sys.executable, "-m", "vidcl", "train", str(log.with_suffix(".yaml").absolute())]
     command += [f"--plugin={plugin}" for plugin in plugins]
-    environment = os.environ | environment | {IN_SWEEP: "1"}
+    environment = os.environ | environment | {SWEEP_PID: str(os.getpid())}
     with log.open("ab") as output:
         return subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=output, stderr=subprocess.STDOUT, env=environment
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, env=environment
         )
 
 
@@ -74,7 +74,6 @@ def run_all(runs: dict[Path, Config], jobs: int | None = None, plugins: Sequence
                 for slot, (folder, process) in list(running.items()):
                     if process.poll() is not None:
                         del running[slot]
-                        process.communicate()
                         advance(1)
                         if process.returncode:
                             failed.append(folder)
@@ -84,7 +83,6 @@ def run_all(runs: dict[Path, Config], jobs: int | None = None, plugins: Sequence
                     process.terminate()  # each takes a checkpoint first
             for _, process in running.values():
                 process.wait()
-                process.communicate()
         if signal():
             raise Stopped(signal())
     if failed:
