@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -57,10 +58,12 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # another file system, or one without hard links
-        shutil.copyfile(source, target)
+    # A hard link to a read-only file, as git-annex and DVC keep them, could not be opened to flush it.
+    if source.stat().st_mode & stat.S_IWUSR:
+        with suppress(OSError):  # another file system, or one without hard links
+            os.link(source.resolve(), target)  # Linux would otherwise link to a symbolic link, not to its file
+            return
+    shutil.copyfile(source, target)
 
 
 def read_text(path: Path) -> str:
@@ -75,8 +78,24 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it again with the UTF-8 encoding.") from error
 
 
+def check_stored_file(path: Path, max_bytes: int) -> None:
+    """Refuse what could be read for ever. A stored file may be a link, and a stranger's link can lead anywhere."""
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{path} is a link to {path.readlink()}, which is missing. Fetch or restore that file.")
+    if not path.exists():
+        raise DamagedError(path.parent, f"{path.name} is missing")
+    if not path.is_file():
+        raise DamagedError(path, "it is not a regular file")
+    size = path.stat().st_size
+    if size == 0:  # the kernel's endless streams pass for empty files too
+        raise DamagedError(path, "it is empty")
+    if size > max_bytes:
+        raise InputError(f"{path} is larger than the limit of {max_bytes >> 20:,} MB.")
+
+
 def read_format(path: Path, name: str, version: int) -> dict[str, Any]:
     """Read a JSON file that vidcl wrote in the format `name`, at `version` or an earlier one."""
+    check_stored_file(path, MAX_TEXT_BYTES)
     try:
         value = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -102,13 +121,20 @@ def foreign_entries(folder: Path) -> list[str]:
     return sorted(name for name in names if not name.startswith(".") and not name.endswith(PARTIAL_SUFFIX))
 
 
+def _lock_file(folder: Path, name: str) -> Path:
+    """In a folder of links this name is a link too. Following it would lead outside, and removing it could race."""
+    while (folder / name).is_symlink():
+        name += "_"
+    return (folder / name).absolute()
+
+
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Make `folder` and hold its lock, which the system releases however the process ends."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a folder is needed there.")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock((folder / LOCK_NAME).absolute(), timeout=0, is_singleton=True)
+    lock = FileLock(_lock_file(folder, LOCK_NAME), timeout=0, is_singleton=True)
     try:
         lock.acquire()
     except Timeout:

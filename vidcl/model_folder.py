@@ -3,9 +3,12 @@
 `model.json` names every other file, with its SHA-256. Files are named after their content and never
 change, so an update adds its files and then replaces `model.json`: it lands whole or not at all.
 The record of the update before stays, for undoing.
+
+Any file may be a link. Its target is used only if it has the recorded SHA-256, and is never written to.
 """
 
 import hashlib
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,6 +18,7 @@ from typing import Any
 from vidcl.errors import DamagedError, InputError
 from vidcl.files import (
     PARTIAL_SUFFIX,
+    check_stored_file,
     file_hash,
     foreign_entries,
     json_hash,
@@ -27,12 +31,13 @@ from vidcl.files import (
 
 MANIFEST = "model.json"
 FORMAT, VERSION = "vidcl-model", 1
+MAX_FILE_BYTES = 2**40
 _FILE_NAME = re.compile(r"(backbone|state|memory)-[0-9a-f]{16}\.(safetensors|h5)")
 Record = dict[str, Any]
 
 
 def is_model(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file()
+    return os.path.lexists(folder / MANIFEST)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -48,10 +53,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def checked_file(folder: Path, entry: Mapping[str, str]) -> Path:
     path = folder / entry["name"]
-    if not _FILE_NAME.fullmatch(entry["name"]) or path.is_symlink():
+    if not _FILE_NAME.fullmatch(entry["name"]):
         raise DamagedError(folder / MANIFEST, f"'{entry['name']}' is not a file of this folder")
-    if not path.is_file():
-        raise DamagedError(folder, f"{path.name} is missing")
+    check_stored_file(path, MAX_FILE_BYTES)
     if file_hash(path) != entry["sha256"]:
         raise DamagedError(path, "it fails its checksum")
     return path
@@ -67,6 +71,7 @@ def add_file(folder: Path, role: str, content: bytes | Path) -> dict[str, str]:
     """Put tensors, or a copy of a clip file, into the folder unless it has them already."""
     digest = file_hash(content) if isinstance(content, Path) else hashlib.sha256(content).hexdigest()
     path = folder / f"{role}-{digest[:16]}{'.h5' if isinstance(content, Path) else '.safetensors'}"
+    # A link gives way to a file, so that what is saved does not depend on another folder.
     if path.is_symlink() or not path.is_file() or file_hash(path) != digest:
         with replacing(path) as partial:
             if isinstance(content, Path):

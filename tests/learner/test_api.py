@@ -181,8 +181,7 @@ def test_a_strangers_model_cannot_reach_outside_its_folder(model, tmp_path):
     manifest = json.loads((model / "model.json").read_text())
     entry = manifest["current"]["files"]["state"]
     shutil.move(model / entry["name"], tmp_path)
-    (model / entry["name"]).symlink_to(tmp_path / entry["name"])
-    for name in (entry["name"], f"../{entry['name']}"):
+    for name in (str(tmp_path / entry["name"]), f"../{entry['name']}"):
         entry["name"] = name
         (model / "model.json").write_text(json.dumps(manifest | {"checksum": json_hash([manifest["current"], None])}))
         with pytest.raises(InputError, match="not a file of this folder"):
