@@ -16,7 +16,7 @@ LAYERS = [
     {"models"},
     {"data"},
     {"hardware", "model_folder", "config"},
-    {"distributed", "files", "host_memory", "progress", "seeding"},
+    {"distributed", "files", "host_memory", "leases", "progress", "seeding"},
     {"errors", "__version__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

@@ -1,20 +1,24 @@
 """Writing files so that a kill, a full disk or a second writer never damages what was there."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from vidcl.errors import DamagedError, InputError, check_version
+from vidcl.leases import check_held, leased
 
-LOCK_NAME = ".lock"
+LOCK_NAME, LEASE_NAME = ".lock", ".lease"
+# How file systems say that they have no `flock`. 524 is Linux's ENOTSUPP, which Python has no name for.
+NO_FLOCK = {errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, 524}
 PARTIAL_SUFFIX = ".partial"
 MAX_TEXT_BYTES = 512 * 2**20
 
@@ -23,15 +27,22 @@ MAX_TEXT_BYTES = 512 * 2**20
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` once it is wholly on disk."""
     partial = path.with_name(path.name + PARTIAL_SUFFIX)
-    partial.unlink(missing_ok=True)
+    remove(partial)
     try:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
+        check_held(path)
         partial.replace(path)
         _flush_folder(path.parent)
     finally:
-        partial.unlink(missing_ok=True)
+        remove(partial)
+
+
+def remove(path: Path) -> None:
+    """Delete a file if it is there, unless its folder has passed to another writer, who may need it."""
+    check_held(path)
+    path.unlink(missing_ok=True)
 
 
 def _flush_folder(folder: Path) -> None:
@@ -121,25 +132,33 @@ def foreign_entries(folder: Path) -> list[str]:
     return sorted(name for name in names if not name.startswith(".") and not name.endswith(PARTIAL_SUFFIX))
 
 
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Make `folder` and hold its lock, which is free again however the process ends."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a folder is needed there.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            _lock(folder, stack)
+        except Timeout:
+            raise InputError(f"Another vidcl process is writing to {folder}. Wait for it to end.") from None
+        yield
+
+
+def _lock(folder: Path, stack: ExitStack) -> None:
+    # filelock's own fallback is a file that outlives a job killed on another host.
+    lock = FileLock(_lock_file(folder, LOCK_NAME), timeout=0, is_singleton=True, fallback_to_soft=False)
+    try:
+        stack.enter_context(lock)
+    except OSError as error:
+        if error.errno not in NO_FLOCK:
+            raise
+        stack.enter_context(leased(_lock_file(folder, LEASE_NAME)))
+
+
 def _lock_file(folder: Path, name: str) -> Path:
     """In a folder of links this name is a link too. Following it would lead outside, and removing it could race."""
     while (folder / name).is_symlink():
         name += "_"
     return (folder / name).absolute()
-
-
-@contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """Make `folder` and hold its lock, which the system releases however the process ends."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, and a folder is needed there.")
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(_lock_file(folder, LOCK_NAME), timeout=0, is_singleton=True)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another vidcl process is writing to {folder}. Wait for it to end.") from None
-    try:
-        yield
-    finally:
-        lock.release()

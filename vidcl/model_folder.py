@@ -24,6 +24,7 @@ from vidcl.files import (
     json_hash,
     link_or_copy,
     read_format,
+    remove,
     replacing,
     sole_writer,
     write_json,
@@ -89,7 +90,7 @@ def commit(folder: Path, current: Record, previous: Record | None) -> None:
     for path in folder.iterdir():
         if _FILE_NAME.fullmatch(path.name.removesuffix(PARTIAL_SUFFIX)) and path.name not in named:
             with suppress(OSError):  # on Windows, a reader may still have it open
-                path.unlink()
+                remove(path)
 
 
 def undo(folder: Path) -> Record:
