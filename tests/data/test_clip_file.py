@@ -1,16 +1,22 @@
+import subprocess
+import sys
 from dataclasses import replace
 
+import av
 import h5py
 import numpy as np
 import pytest
 import videos
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from support import noise
 
-from vidcl import InputError
+from vidcl import InputError, read_clip
+from vidcl.data import codecs, generated
 from vidcl.data.clip_file import ClipFile, clip_bytes, empty_file_bytes, write_clips
 from vidcl.data.codecs import CODECS, CodedClip, encode
+from vidcl.data.source import ClipList
 
 
 @pytest.fixture
@@ -30,6 +36,31 @@ def test_each_codec_gives_back_the_frames_asked_for(tmp_path, codec):
     assert file.coded(1) == clip
     assert videos.numbers(decoded) == [8, 2, 2, 0]
     assert np.abs(decoded - frames[[8, 2, 2, 0]].astype(int)).mean() <= (0 if codec == "raw" else 4)
+
+
+def test_h264_keeps_the_brightness_and_always_gives_the_same_bytes(rng):
+    coarse = rng.integers(40, 215, (8, 4, 5, 3), np.uint8)
+    frames = np.stack([Image.fromarray(each).resize((160, 120), Image.Resampling.BICUBIC) for each in coarse])
+    clip = encode(frames, "h264")
+    shift = (ClipList([clip]).decode(0, np.arange(8)) - frames.astype(float)).mean((0, 1, 2))
+    assert np.abs(shift).max() < 0.3
+    assert encode(frames, "h264") == clip
+
+
+def test_without_x264_only_coding_h264_is_refused(tmp_path, monkeypatch):
+    frames = np.stack([videos.numbered(number) for number in range(8)])
+    stored = encode(frames, "h264")
+    codecs.check_can_encode("h264")
+    monkeypatch.setattr(av, "codecs_available", av.codecs_available - {"libx264"})
+    for refused in (lambda: codecs.check_can_encode("auto"), lambda: encode(frames, "h264")):
+        with pytest.raises(InputError, match="without the x264 encoder.*memory.codec=jpeg"):
+            refused()
+    codecs.check_can_encode("jpeg")
+    assert videos.numbers(ClipList([stored]).decode(0, np.arange(8))) == list(range(8))
+    generated.write_video(tmp_path / "demo.mp4", frames)
+    with av.open(str(tmp_path / "demo.mp4")) as demo:
+        assert demo.streams.video[0].codec_context.name == "mpeg4"
+    assert np.abs(read_clip(tmp_path / "demo.mp4").permute(0, 2, 3, 1).numpy() - frames.astype(int)).mean() < 4
 
 
 @given(st.lists(st.tuples(st.integers(1, 300_000), st.integers(1, 9), st.text(max_size=40)), max_size=12))
@@ -54,6 +85,39 @@ def test_damage_is_named_or_harmless(path, rng):
         except InputError as error:
             named += copy.name in str(error)
     assert named > 30
+
+
+@pytest.mark.parametrize("options", [{"mode": "r"}, {"mode": "r+"}, {"mode": "r", "locking": False}])
+def test_a_file_that_is_open_in_h5py_is_read(path, options):
+    with h5py.File(path, **options) as own:
+        file = ClipFile(path)
+        assert np.array_equal(file.decode(2, np.arange(3)), noise(3, 8, 8, 2))
+        file.close()
+        assert len(own["clips"][:]) == 4
+
+
+def test_h5py_can_read_a_file_that_is_open_here(path):
+    file = ClipFile(path)
+    with h5py.File(path) as own:
+        assert len(own["clips"][:]) == 4
+    assert np.array_equal(file.decode(2, np.arange(3)), noise(3, 8, 8, 2))
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_file_that_another_process_holds_is_read_and_need_not_be_closed(path, mode):
+    code = (
+        "import pathlib, sys, threading; from vidcl.data.clip_file import ClipFile\n"
+        "file = ClipFile(pathlib.Path(sys.argv[1])); file.verify(); print(len(file))\n"
+        "threading.Thread(target=lambda held: threading.Event().wait(), args=[file], daemon=True).start()"
+    )
+    with h5py.File(path, mode):
+        reader = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert (reader.returncode, reader.stdout, reader.stderr) == (0, "4\n", "")
+
+
+def test_a_file_that_cannot_be_opened_is_not_called_damaged(tmp_path):
+    with pytest.raises(InputError, match="cannot be opened .No such file"):
+        ClipFile(tmp_path / "absent.h5")
 
 
 def test_a_newer_version_is_refused(path):

@@ -5,9 +5,10 @@ A file is written once, under a temporary name, and never changed.
 
 import hashlib
 import json
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -96,8 +97,10 @@ class ClipFile(ClipSource):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._handles = ExitStack()
+        weakref.finalize(self, self._handles.close)  # HDF5 crashes if it closes a Python file after Python has ended
         with self._reading():
-            self._file = file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+            self._file = file = self._open()
             if file.attrs.get("format") != FORMAT.encode():
                 raise InputError(f"{path} is not a vidcl clip file.")
             check_version(path, int(file.attrs["version"]), VERSION)
@@ -119,6 +122,19 @@ class ClipFile(ClipSource):
                 or (clips["split"] >= len(SPLITS)).any()
             ):
                 raise DamagedError(path, "its tables disagree")
+
+    def _open(self) -> h5py.File:
+        """h5py's defaults let a user's own h5py read the file too, before or after this."""
+        try:
+            return self._handles.enter_context(h5py.File(self.path, "r", rdcc_nbytes=0))
+        except OSError:
+            # HDF5 refuses a file that it cannot lock, or that is open in another mode. It reads any
+            # Python file, more slowly, and the checksums still tell whether the content is whole.
+            try:
+                raw = self._handles.enter_context(self.path.open("rb", buffering=0))
+            except OSError as error:
+                raise InputError(f"{self.path} cannot be opened ({error.strerror}).") from error
+            return self._handles.enter_context(h5py.File(raw, "r", rdcc_nbytes=0))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -163,4 +179,4 @@ class ClipFile(ClipSource):
             self.blobs(row)
 
     def close(self) -> None:
-        self._file.close()
+        self._handles.close()

@@ -9,6 +9,8 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
+from vidcl.errors import InputError
+
 # The position of a name is its number on disk: append only.
 CODECS = ("raw", "jpeg", "webp", "h264")
 DEFAULT_QUALITY = {"raw": 100, "jpeg": 90, "webp": 80, "h264": 80}
@@ -26,6 +28,22 @@ class CodedClip:
     label: int = 0
     split: str = "train"
     digest: int = 0  # identifies the source's content, whatever its name
+
+
+def has_x264() -> bool:
+    """x264 is under the GPL, so some builds of FFmpeg leave it out. All of them decode H.264."""
+    import av
+
+    return "libx264" in av.codecs_available
+
+
+def check_can_encode(codec: str) -> None:
+    """Refuse a codec that this installation cannot write. `auto` counts as H.264, which it uses for video."""
+    if codec in ("h264", "auto") and not has_x264():
+        raise InputError(
+            "The memory stores video as H.264, and this PyAV's FFmpeg was built without the x264 encoder. "
+            "Set memory.codec=jpeg, or install PyAV's own wheel."
+        )
 
 
 def encode_frame(frame: np.ndarray, codec: str, quality: int | None = None) -> bytes:
@@ -64,6 +82,7 @@ def decode_frames(blobs: Sequence[bytes], codec: str, height: int, width: int) -
 def _encode_stream(frames: np.ndarray, quality: int) -> bytes:
     import av
 
+    check_can_encode("h264")
     # 4:2:0 needs even sides; the decoder crops the padding away.
     padding = (0, 0), (0, frames.shape[1] % 2), (0, frames.shape[2] % 2), (0, 0)
     frames = np.pad(frames, padding, mode="edge")
@@ -88,10 +107,13 @@ def decode_stream(blob: bytes, wanted: np.ndarray, height: int, width: int) -> n
     decoder = av.CodecContext.create("h264", "r")
     decoder.thread_count = 1
     converter = av.video.reformatter.VideoReformatter()
+    # FFmpeg's quick conversion rounds down, which would leave replayed clips a level darker than the others.
+    flags = av.video.reformatter.Interpolation
+    unbiased = flags.BILINEAR | flags.ACCURATE_RND | flags.FULL_CHR_H_INT | flags.BITEXACT
     packets = [*decoder.parse(blob), *decoder.parse(None), None]
     frames = np.zeros((len(wanted), height, width, 3), np.uint8)
     for number, frame in enumerate(frame for packet in packets for frame in decoder.decode(packet)):
         if number in wanted:
-            pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+            pixels = converter.reformat(frame, format="rgb24", interpolation=unbiased, threads=1).to_ndarray()
             frames[wanted == number] = pixels[:height, :width]
     return frames

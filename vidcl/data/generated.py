@@ -7,6 +7,7 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw
 
+from vidcl.data.codecs import has_x264
 from vidcl.data.preparation import prepare
 from vidcl.data.sources import ucf101
 from vidcl.data.store import STORE_FILE
@@ -28,7 +29,10 @@ CLIPS_A_CLASS = {"shapes": (32, 12), "motion": (160, 25)}  # to train on, and to
 def write_video(path: Path, frames: Iterable[np.ndarray], rate: int = 12) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        video = container.add_stream("libx264", rate, {"preset": "veryfast", "threads": "1"})
+        if has_x264():
+            video = container.add_stream("libx264", rate, {"preset": "veryfast", "threads": "1"})
+        else:  # FFmpeg's own encoder, at a like quality
+            video = container.add_stream("mpeg4", rate, {"qmin": "3", "qmax": "3", "threads": "1"})
         for number, pixels in enumerate(frames):
             if number == 0:
                 video.codec_context.height, video.codec_context.width = pixels.shape[:2]
