@@ -25,20 +25,28 @@ def numbers(frames):
 
 
 def write(path, count=50, codec="libx264", *, pixels="yuv420p", size=(48, 64), stamps=None, options=None, **extra):
-    """`stamps` are in 25ths of a second. `adjust(container, stream)` and `convert` change the rest."""
+    """`stamps` count frames at `rate`, 25 by default, and the last frame lasts for `hold` of them.
+
+    `adjust(container, stream)` and `convert` change the rest.
+    """
+    rate = extra.get("rate", 25)
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=extra.get("muxing")) as container:
         if before := extra.get("before"):
             before(container)
-        stream = container.add_stream(codec, 25, {"g": "12"} | (options or {}))
+        stream = container.add_stream(codec, rate, {"g": "12"} | (options or {}))
         encoder = stream.codec_context
         encoder.height, encoder.width, encoder.pix_fmt, encoder.thread_count = *size, pixels, 1
         if adjust := extra.get("adjust"):
             adjust(container, stream)
+        packets = []
         for number in range(count):
             frame = av.VideoFrame.from_ndarray(numbered(number + extra.get("first", 0), *size), "rgb24")
             frame = frame.reformat(format=pixels, threads=1, **extra.get("convert", {}))
-            frame.pts, frame.time_base = stamps[number] if stamps else number, Fraction(1, 25)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
+            frame.pts, frame.time_base = stamps[number] if stamps else number, Fraction(1, rate)
+            packets += stream.encode(frame)
+        packets += stream.encode(None)
+        if hold := extra.get("hold"):
+            max(packets, key=lambda packet: packet.pts).duration = hold
+        container.mux(packets)
     return path

@@ -1,5 +1,6 @@
 import os
 import struct
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -53,6 +54,7 @@ def full_range_709(path):
         ("h264.mkv", {}),
         ("h264.ts", {}),
         ("raw.h264", {}),
+        ("camera.mjpeg", {"codec": "mjpeg", "pixels": "yuvj420p"}),
         ("b_frames.avi", {"codec": "mpeg4", "options": {"bf": "2"}}),
         ("odd.webm", {"codec": "libvpx-vp9", "size": (49, 65)}),
         ("hevc10.mp4", {"codec": "libx265", "pixels": "yuv420p10le", "options": {"x265-params": "log-level=0"}}),
@@ -109,6 +111,64 @@ def test_colours_of_full_range_709_and_of_grey(tmp_path):
     assert np.abs(frame[-3, 3] - [220, 20, 20]).max() <= 6
     assert np.abs(frame[24, 40] - 100).max() <= 2
     assert np.abs(read(videos.write(tmp_path / "grey.mkv", codec="ffv1", pixels="gray"))[0, 24, 40] - 100.0).max() <= 2
+
+
+@pytest.mark.parametrize(
+    ("size", "matrix", "tags"),
+    [((720, 1280), "ITU709", {}), ((576, 720), "ITU601", {}), ((720, 1280), "ITU601", {"colorspace": "smpte170m"})],
+)
+def test_without_a_tag_the_size_decides_the_colours(tmp_path, size, matrix, tags):
+    path = videos.write(tmp_path / "a.mp4", 1, size=size, options=tags, convert={"dst_colorspace": matrix})
+    with av.open(str(path)) as file:
+        assert (next(file.decode()).colorspace == 2) == (not tags)
+    assert np.abs(read(path, 1)[0, -9, 9] - np.array([220, 20, 20])).max() <= 4
+
+
+def write_planes(path, planes, **options):
+    """One lossless 4:4:4 frame with exactly these values."""
+    with av.open(str(path), "w") as output:
+        stream = output.add_stream("libx264", 25, {"qp": "0"} | options, height=48, width=64, pix_fmt="yuv444p")
+        frame = av.VideoFrame.from_ndarray(np.stack(planes).round().astype(np.uint8), "yuv444p")
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+@pytest.mark.parametrize(("levels", "black", "white"), [("tv", 16, 235), ("pc", 0, 255)])
+def test_colours_of_ycgco(tmp_path, levels, black, white):
+    red, green, blue = videos.numbered(5).transpose(2, 0, 1) / 255 * (white - black) + black
+    planes = green / 2 + (red + blue) / 4, green / 2 - (red + blue) / 4 + 128, (red - blue) / 2 + 128
+    path = write_planes(tmp_path / "a.mp4", planes, colorspace="ycgco", color_range=levels)
+    assert np.abs(read(path, 1)[0] - videos.numbered(5).astype(int)).max() <= 2
+
+
+def test_what_is_intact_but_not_supported_is_not_called_damaged(tmp_path):
+    with pytest.raises(InputError, match="colour matrix .* is not supported"):
+        read(write_planes(tmp_path / "a.mp4", np.zeros((3, 48, 64)), colorspace="ictcp"))
+    with pytest.raises(InputError, match="format is not supported"):
+        read(videos.write(tmp_path / "a.swf", codec="flv"))
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.ts", "mpeg2video")])
+@pytest.mark.parametrize("first_field", [0, 1])
+def test_interlaced_video_shows_its_first_field_without_combing(tmp_path, name, codec, first_field):
+    woven = videos.numbered(0b01010101)
+    woven[first_field::2] = videos.numbered(0b10101010)[first_field::2]
+    options = {"flags": "+ildct+ilme", "field_order": ["tt", "bb"][first_field], "colorspace": "bt709", "qmax": "2"}
+    with av.open(str(tmp_path / name), "w") as output:
+        stream = output.add_stream(codec, 25, options, height=48, width=64)
+        fields = av.filter.Graph()  # the only way to mark a frame as interlaced
+        source = fields.add_buffer(width=64, height=48, format="yuv420p", time_base=Fraction(1, 25))
+        marking = fields.add("setfield", ["tff", "bff"][first_field])
+        fields.link_nodes(source, marking, fields.add("buffersink")).configure()
+        for number in range(20):
+            frame = av.VideoFrame.from_ndarray(woven, "rgb24")
+            frame.pts = number
+            fields.push(frame.reformat(format="yuv420p", dst_colorspace="ITU709", threads=1))
+            output.mux(stream.encode(fields.pull()))
+        output.mux(stream.encode(None))
+    frames = read(tmp_path / name, 3).astype(int)
+    assert np.abs(frames - videos.numbered(0b10101010))[:, 2:10, 4::8].max() < 16
+    assert np.abs(frames[:, -3, 3] - [220, 20, 20]).max() <= 6
 
 
 @pytest.mark.parametrize(("size", "flags"), [(16, 0), (256, av.stream.Disposition.attached_pic)])
@@ -240,6 +300,8 @@ def test_decord_reads_what_it_is_trusted_with_and_refuses_the_rest(tmp_path):
         "MPEG-TS": videos.write(tmp_path / "a.ts"),
         "rotation": rotated(tmp_path / "phone.mp4"),
         "non-square": anamorphic(tmp_path / "wide.mp4"),
+        "interlacing": videos.write(tmp_path / "fields.mp4", options={"flags": "+ildct"}),
+        "other than BT.601": videos.write(tmp_path / "untagged_hd.mp4", 2, size=(720, 1280)),
         "use --decoder pyav": full_range_709(tmp_path / "709.mp4"),
     }
     outcomes = list(run_jobs(map(Job, [*trusted, *refused.values()]), Settings(frames=8, decoder="decord"), 1))

@@ -9,15 +9,20 @@ from typing import Any
 import av
 import numpy as np
 
-from vidcl.data.decoding.geometry import MAX_HOURS, MAX_VIDEO_PIXELS, check_size
+from vidcl.data.decoding.geometry import MAX_VIDEO_PIXELS, check_hours, check_size
+from vidcl.data.decoding.timeline import Timeline, without_jumps
 from vidcl.errors import InputError
 
 # Playlists and the like are left out: they would have FFmpeg open other files or the network.
-_FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,gif,mxf,dv,h264,hevc,m4v,ivf,yuv4mpegpipe,nut"
+_FORMATS = (
+    "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,mxf,dv,ivf,yuv4mpegpipe,nut,rm,dhav,"
+    "h264,hevc,m4v,mpegvideo,obu,mjpeg,mpjpeg,jpeg_pipe"
+)
 _OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
 # Before version 19, PyAV refuses a file whose tags are not UTF-8, unless told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _STATES_ITS_LENGTH = ("mov", "matroska", "avi")
+_FASTEST_BARE_RATE = 1000  # a higher one is the tick of the encoder's clock
 
 
 @contextmanager
@@ -29,20 +34,29 @@ def open_video(path: Path) -> Iterator[tuple[av.container.InputContainer, av.Vid
             stream.codec_context.thread_count = 1  # files are read in parallel instead
             yield container, stream
     except av.FFmpegError as error:
-        raise InputError(f"not a readable video: damaged, or unfinished ({error.strerror})") from error
+        raise InputError(f"not a readable video: {_cause(error)}") from error
+
+
+def _cause(error: av.FFmpegError) -> str:
+    if isinstance(error, av.error.PermissionError):
+        return "permission denied"
+    if isinstance(error, av.error.ArgumentError | av.error.PatchWelcomeError):  # the first, outside `_FORMATS`
+        return "its format is not supported; convert it to MP4"
+    return f"damaged, or unfinished ({error.strerror})"
 
 
 def _main_stream(container: av.container.InputContainer) -> av.VideoStream:
     flags = av.stream.Disposition
     streams = [s for s in container.streams.video if s.codec_context and not s.disposition & flags.attached_pic]
     if not streams:
-        raise InputError("no video stream")
+        undecodable = any(not s.codec_context for s in container.streams.video)
+        raise InputError("this FFmpeg has no decoder for its video" if undecodable else "no video stream")
     stream = max(
         streams, key=lambda s: (bool(s.disposition & flags.default), s.codec_context.width * s.codec_context.height)
     )
     check_size(stream.codec_context.width, stream.codec_context.height, MAX_VIDEO_PIXELS)
-    if (container.duration or 0) / av.time_base > MAX_HOURS * 3600:
-        raise InputError(f"longer than the limit of {MAX_HOURS} hours")
+    if not clock_may_jump(container):  # Matroska's duration counts from 0, wherever the first frame is
+        check_hours(((container.duration or 0) - max(container.start_time or 0, 0)) / av.time_base)
     return stream
 
 
@@ -53,9 +67,17 @@ class Packets:
     stamps: np.ndarray
     keys: np.ndarray
     shown: np.ndarray  # the packets that a player shows, in the order in which it does
-    times: np.ndarray  # of those, in seconds from the first
+    timeline: Timeline  # of those
     # One packet is one frame with a true time stamp, so whole runs of packets can be passed over.
     exact: bool
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.timeline.times
+
+    @property
+    def starts_between_key_frames(self) -> bool:
+        return bool(self.keys.any() and not self.keys[0])
 
 
 def list_packets(path: Path, heartbeat: Callable[[], None]) -> Packets:
@@ -68,33 +90,48 @@ def list_packets(path: Path, heartbeat: Callable[[], None]) -> Packets:
             if stamp is not None:
                 reached[index] = max(reached.get(index, 0), stamp + (packet.duration or 0))
             if index == stream.index:
-                rows.append((np.nan if stamp is None else stamp, packet.is_keyframe, packet.is_discard))
+                rows.append((stamp, packet.duration or 0, packet.is_keyframe, packet.is_discard))
                 corrupt = packet.is_corrupt
                 if len(rows) % 1024 == 0:
                     heartbeat()
-        stamps, keys, discarded = np.array(rows, np.float64).reshape(-1, 3).T
+        stamps, lengths, keys, discarded = np.array(rows, np.float64).reshape(-1, 4).T  # None is NaN
         if discarded.all():
             raise InputError("no frames")
-        stamped = not np.isnan(stamps).any()
-        times = stamps * float(stream.time_base or 1) if stamped else np.arange(len(rows)) / frame_rate(stream)
+        stamped, tick = not np.isnan(stamps).any(), float(stream.time_base or 1)
+        times = stamps * tick if stamped else np.arange(len(rows)) / frame_rate(stream)
+        if stamped and clock_may_jump(container):
+            times = without_jumps(times)
         kind = container.format.name.split(",")[0]
         if kind in _STATES_ITS_LENGTH:
             ends = [end * float(container.streams[n].time_base or 0) for n, end in reached.items()]
             _check_whole(container, stream, len(rows), max([times.max(), *ends]), corrupt)
-        shown = np.flatnonzero(discarded == 0)
-        shown = shown[np.argsort(times[shown], kind="stable")]
+        shown = _shown(times, keys != 0, discarded != 0)
+        timeline = Timeline.of(times[shown], lengths[shown[-1]] * tick if stamped else 0)
+        check_hours(timeline.duration)
         modern = stream.codec_context.codec.canonical_name in ("h264", "hevc", "vp8", "vp9", "av1")
-        exact = kind in ("mov", "matroska") and modern and stamped and len(np.unique(stamps)) == len(stamps)
-        return Packets(stamps, keys != 0, shown, times[shown] - times[shown[0]], exact)
+        unique = stamped and len(np.unique(stamps)) == len(stamps)
+        exact = kind in ("mov", "matroska") and modern and unique and bool(keys[0])
+        return Packets(stamps, keys != 0, shown, timeline, exact)
 
 
-def is_mirrored(frame: av.VideoFrame) -> bool:
-    """A player then flips the frame top to bottom before it turns it by `frame.rotation`."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    return matrix is not None and bool(np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0)
+def _shown(times: np.ndarray, keys: np.ndarray, discarded: np.ndarray) -> np.ndarray:
+    """A recording that starts between key frames shows nothing until the first of them."""
+    shown = np.flatnonzero(~discarded)
+    if len(decodable := shown[times[shown] >= times[keys.argmax()]]) and not keys[0]:
+        shown = decodable
+    return shown[np.argsort(times[shown], kind="stable")]
+
+
+def clock_may_jump(container: av.container.InputContainer) -> bool:
+    """Broadcast formats allow it, and their files are joined by putting one after another."""
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)
 
 
 def frame_rate(stream: av.VideoStream) -> float:
+    """A bare stream has no container to state a rate: FFmpeg gives it 25, whatever the stream itself says."""
+    bare = stream.container.format.flags & av.format.Flags.no_timestamps.value
+    if bare and 0 < (own := float(stream.codec_context.framerate or 0)) < _FASTEST_BARE_RATE:
+        return own
     return float(stream.average_rate or stream.guessed_rate or 25)
 
 

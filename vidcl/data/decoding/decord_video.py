@@ -6,14 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from vidcl.data.decoding.container import Packets, is_mirrored, list_packets, open_video
+from vidcl.data.decoding.container import Packets, list_packets, open_video
+from vidcl.data.decoding.display import BT601, FULL_RANGE, colour_matrix, is_mirrored
 from vidcl.data.decoding.geometry import fitted
-from vidcl.data.decoding.timeline import Request, choose
+from vidcl.data.decoding.timeline import Request, Timeline, choose
 from vidcl.errors import InputError, import_extra
 
 T = TypeVar("T")
-_BT601_OR_UNSTATED = (2, 5, 6)
-_FULL_RANGE = 2
+_BT601_PAL = 5
 
 
 def _check_supported(path: Path, packets: Packets) -> tuple[int, int]:
@@ -29,7 +29,9 @@ def _check_supported(path: Path, packets: Packets) -> tuple[int, int]:
             "rotation or mirroring": frame.rotation != 0 or is_mirrored(frame),
             "non-square pixels": (stream.sample_aspect_ratio or 1) != 1,
             "several video streams": len(container.streams.video) > 1,
-            "colours other than BT.601": frame.colorspace not in _BT601_OR_UNSTATED or frame.color_range == _FULL_RANGE,
+            "interlacing": frame.interlaced_frame,
+            "colours other than BT.601": colour_matrix(frame) not in (BT601, _BT601_PAL),
+            "full-range colours": frame.color_range == FULL_RANGE,
         }
     for kind, applies in refused.items():
         if applies:
@@ -37,7 +39,7 @@ def _check_supported(path: Path, packets: Packets) -> tuple[int, int]:
     return frame.width, frame.height
 
 
-def read_video(path: Path, request: Request, keep: Callable[[np.ndarray], T]) -> tuple[dict[int, T], np.ndarray]:
+def read_video(path: Path, request: Request, keep: Callable[[np.ndarray], T]) -> tuple[dict[int, T], Timeline]:
     packets = list_packets(path, request.heartbeat)
     width, height = fitted(*_check_supported(path, packets), request.short_side)
     decord = import_extra("decord", "decord")
@@ -45,7 +47,7 @@ def read_video(path: Path, request: Request, keep: Callable[[np.ndarray], T]) ->
     if len(reader) != len(packets.times):
         raise InputError("decord miscounts its frames; use --decoder pyav")
     kept = {}
-    for number in np.unique(np.concatenate(choose(packets.times, request))).tolist():
+    for number in np.unique(np.concatenate(choose(packets.timeline, request))).tolist():
         kept[number] = keep(reader[number].asnumpy())
         request.heartbeat()
-    return kept, packets.times
+    return kept, packets.timeline

@@ -16,6 +16,11 @@ def check_size(width: int, height: int, limit: int) -> None:
         raise InputError(f"{width}x{height} is past the limit of {MAX_ASPECT}:1 on the aspect ratio")
 
 
+def check_hours(seconds: float) -> None:
+    if seconds > MAX_HOURS * 3600:
+        raise InputError(f"longer than the limit of {MAX_HOURS} hours")
+
+
 def fitted(width: int, height: int, short_side: int | None) -> tuple[int, int]:
     """The size scaled down, never up, to `short_side`."""
     scale = min(1.0, short_side / min(width, height)) if short_side else 1.0

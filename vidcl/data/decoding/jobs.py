@@ -11,9 +11,9 @@ import numpy as np
 
 from vidcl.data.codecs import CodedClip, encode_frame
 from vidcl.data.decoding.frame_folders import frame_files
-from vidcl.data.decoding.images import read_images
+from vidcl.data.decoding.images import animation_duration, read_frame_folder, read_image_file
 from vidcl.data.decoding.kinds import is_image
-from vidcl.data.decoding.timeline import Request, actual_span, choose, duration
+from vidcl.data.decoding.timeline import Request, Timeline, actual_span, choose
 from vidcl.data.manifest import WHOLE, Span
 from vidcl.errors import InputError
 
@@ -46,15 +46,36 @@ class Outcome:
 
 def read_frames(
     path: Path, request: Request, keep: Callable[[np.ndarray], T], decoder: str = "pyav"
-) -> tuple[dict[int, T], np.ndarray]:
+) -> tuple[dict[int, T], Timeline]:
     """`keep` of each chosen frame of any kind of file, by number, and the times of all its frames."""
+    _check_present(path)
+    if path.is_dir():
+        return read_frame_folder(path, request, keep)
+    if is_image(path):
+        return read_image_file(path, request, keep)
+    return import_module(DECODERS[decoder]).read_video(path, request, keep)
+
+
+def file_duration(path: Path) -> float | None:
+    """Seconds of a video or an animated image: every span that starts earlier has a frame.
+
+    None for what has no time stamps, which is a still image or a folder of frames. No video is decoded.
+    """
+    _check_present(path)
+    if not path.is_file():
+        return None
+    if is_image(path):
+        return animation_duration(path)
+    from vidcl.data.decoding.container import list_packets
+
+    return list_packets(path, lambda: None).timeline.duration
+
+
+def _check_present(path: Path) -> None:
     if not path.exists():
         raise InputError("no such file")
     if path.is_file() and path.stat().st_size == 0:
         raise InputError("an empty file")
-    if path.is_dir() or is_image(path):
-        return read_images(path, request, keep)
-    return import_module(DECODERS[decoder]).read_video(path, request, keep)
 
 
 def digests(job: Job, heartbeat: Callable[[], None] = lambda: None) -> list[int]:
@@ -81,16 +102,16 @@ def run_job(job: Job, settings: Settings, heartbeat: Callable[[], None] = lambda
         return CodedClip(codec, [encode_frame(pixels, codec, settings.quality)], 1, *pixels.shape[:2])
 
     try:
-        kept, times = read_frames(job.path, request, keep, settings.decoder)
-        spans = zip(job.spans, choose(times, request), digests(job, heartbeat), strict=True)
+        kept, timeline = read_frames(job.path, request, keep, settings.decoder)
+        spans = zip(job.spans, choose(timeline, request), digests(job, heartbeat), strict=True)
     except (InputError, OSError) as error:
         return [Outcome(cause=str(error))] * len(job.spans)
-    outcomes, end = [], duration(times)
+    outcomes, end = [], timeline.duration
     for span, numbers, digest in spans:
         if len(numbers):
             blobs = [kept[number].blobs[0] for number in numbers]
             clip = replace(kept[numbers[0]], blobs=blobs, frames=len(blobs), digest=digest)
-            outcomes.append(Outcome(clip, clamped=(actual_span(times, span).end or 0) > end + 1e-3))
+            outcomes.append(Outcome(clip, clamped=(actual_span(timeline, span).end or 0) > end + 1e-3))
         else:
             outcomes.append(Outcome(cause=f"it starts at {span.start:g} s, and the video ends at {end:.2f} s"))
     return outcomes

@@ -5,84 +5,82 @@ in order; where they can be trusted, those that no chosen frame depends on are n
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import av
 import numpy as np
 
-from vidcl.data.decoding.container import Packets, frame_rate, is_mirrored, list_packets, open_video
-from vidcl.data.decoding.geometry import MAX_VIDEO_PIXELS, check_size, fitted
-from vidcl.data.decoding.timeline import Request, choose
+from vidcl.data.decoding.container import Packets, clock_may_jump, frame_rate, list_packets, open_video
+from vidcl.data.decoding.display import Display
+from vidcl.data.decoding.timeline import Request, Timeline, choose, without_jumps
 from vidcl.errors import InputError
 
 T = TypeVar("T")
 
 
-class _Display:
-    """Converts frames to upright RGB with square pixels, all of the first frame's size."""
-
-    def __init__(self, stream: av.VideoStream, short_side: int | None) -> None:
-        self._aspect = float(stream.sample_aspect_ratio or 1)
-        self._short_side = short_side
-        self._converter = av.video.reformatter.VideoReformatter()
-        self._size: tuple[int, int] | None = None
-        self._turns, self._mirrored = 0, False
-
-    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
-        if self._size is None:
-            width = max(round(frame.width * self._aspect), 1)
-            check_size(width, frame.height, MAX_VIDEO_PIXELS)
-            self._size = fitted(width, frame.height, self._short_side)
-            self._turns, self._mirrored = round(frame.rotation / 90) % 4, is_mirrored(frame)
-        rgb = self._converter.reformat(frame, *self._size, "rgb24", src_color_range=frame.color_range, threads=1)
-        return np.ascontiguousarray(np.rot90(rgb.to_ndarray()[:: -1 if self._mirrored else 1], self._turns))
-
-
-def read_video(path: Path, request: Request, keep: Callable[[np.ndarray], T]) -> tuple[dict[int, T], np.ndarray]:
+def read_video(path: Path, request: Request, keep: Callable[[np.ndarray], T]) -> tuple[dict[int, T], Timeline]:
     """`keep` of each chosen frame by its number, and the times of all frames."""
     packets = list_packets(path, request.heartbeat)
-    wanted = _wanted(packets.times, request)
+    wanted = _wanted(packets.timeline, request)
     if packets.exact:
         try:
             kept = _read_needed(path, packets, wanted, request, keep)
             if len(kept) == len(wanted):
-                return kept, packets.times
+                return kept, packets.timeline
         except InputError:
             pass  # a wrongly flagged key frame; reading in full tells whether the file is really damaged
-    kept, times = _read_all(path, wanted, request, keep)
-    if not (wanted := _wanted(times, request)) <= kept.keys():  # packets were not one a frame
-        kept, times = _read_all(path, wanted, request, keep)
-    return kept, times
+    kept, timeline = _read_all(path, packets, wanted, request, keep)
+    if not (wanted := _wanted(timeline, request)) <= kept.keys():  # packets were not one a frame
+        kept, timeline = _read_all(path, packets, wanted, request, keep)
+    return kept, timeline
 
 
-def _wanted(times: np.ndarray, request: Request) -> set[int]:
-    return set(np.concatenate(choose(times, request)).tolist())
+def _wanted(timeline: Timeline, request: Request) -> set[int]:
+    return set(np.concatenate(choose(timeline, request)).tolist())
 
 
 def _read_all(
-    path: Path, wanted: set[int], request: Request, keep: Callable[[np.ndarray], T]
-) -> tuple[dict[int, T], np.ndarray]:
+    path: Path, packets: Packets, wanted: set[int], request: Request, keep: Callable[[np.ndarray], T]
+) -> tuple[dict[int, T], Timeline]:
     kept: dict[int, T] = {}
-    times: list[float | None] = []
+    stamps: list[float | None] = []
     with open_video(path) as (container, stream):
-        display, rate = _Display(stream, request.short_side), frame_rate(stream)
-        for packet in container.demux(stream):
-            try:
-                frames = packet.decode()
-            except av.InvalidDataError:
-                if times:
-                    raise
-                continue  # a recording may start between key frames
-            for frame in frames:
-                if len(times) in wanted:
-                    kept[len(times)] = keep(display(frame))
-                times.append(frame.time)
-                request.heartbeat()
-    if not times:
-        raise InputError("no frame can be decoded")
-    shown = np.arange(len(times)) / rate if None in times else np.sort(np.array(times))
-    return kept, shown - shown[0]
+        display = Display(stream, request.short_side)
+        for number, frame in enumerate(_whole_frames(container, stream, packets, request.heartbeat)):
+            if number in wanted:
+                kept[number] = keep(display(frame))
+            stamps.append(frame.time)
+        if not stamps:
+            raise InputError("no frame can be decoded")
+        times = np.arange(len(stamps)) / frame_rate(stream) if None in stamps else np.array(stamps)
+        if clock_may_jump(container):
+            times = without_jumps(times)
+    listed = packets.timeline
+    timeline = Timeline.of(np.sort(times), listed.end - listed.times[-1])
+    return kept, replace(timeline, listed_end=listed.end)
+
+
+def _whole_frames(
+    container: av.container.InputContainer, stream: av.VideoStream, packets: Packets, heartbeat: Callable[[], None]
+) -> Iterator[av.VideoFrame]:
+    """Every frame from the first whole one. Before it, some decoders fail and others paint on grey."""
+    started = False
+    # H.264's decoder holds such frames back itself, and its streams may have no key frame to wait for.
+    wait_for_key = packets.starts_between_key_frames and stream.codec_context.name != "h264"
+    for packet in container.demux(stream):
+        heartbeat()
+        try:
+            frames = packet.decode()
+        except av.FFmpegError:
+            if started:
+                raise
+            continue
+        for frame in frames:
+            started = started or frame.key_frame or not wait_for_key
+            if started:
+                yield frame
 
 
 def _read_needed(
@@ -92,7 +90,7 @@ def _read_needed(
     needed = _needed_packets(packets, packets.shown[sorted(wanted)])
     kept = {}
     with open_video(path) as (container, stream):
-        display, decoder = _Display(stream, request.short_side), stream.codec_context
+        display, decoder = Display(stream, request.short_side), stream.codec_context
 
         def frames() -> Iterator[av.VideoFrame]:
             filled = (packet for packet in container.demux(stream) if packet.size)
