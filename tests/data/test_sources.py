@@ -145,14 +145,13 @@ def test_a_spreadsheets_csv_reads_like_a_clean_one(tmp_path, text):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"file,class\na,b", "no header row with the columns path, label"),
+        (b"what,which\na,b", "no header row with the columns path, label"),
         (b"path,label\na.mp4,", "line 2: 'label' is empty"),
         (b"path,label,start\na.mp4,x,1,5", "more cells"),
         (b'path,label,start\na.mp4,x,"1,500"', "decimals or thousands"),
         (b"path,label,start,end\na.mp4,x,5,2", "before the start"),
         (b"path,label,split\na.mp4,x,dev", "'dev' is not train"),
         (b"path,label\na.mp4,x\na.mp4,y", "another label"),
-        (b"path,label\na.mp4,cat\nb.mp4,Cat", "also spelt"),
         ("path,label\na.mp4,é".encode("cp1252"), "not UTF-8"),
     ],
 )

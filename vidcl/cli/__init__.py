@@ -6,11 +6,14 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
 import typer
 
 from vidcl.cli import experiments, models, prepare
+from vidcl.cli.escaping import EscapingStream
 from vidcl.errors import InputError, Stopped
+from vidcl.progress import printable
 
 app = typer.Typer(
     help="Video class-incremental learning.",
@@ -33,14 +36,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name must never crash the printing
     try:
-        app(arguments, prog_name="vidcl")
+        with redirect_stdout(EscapingStream(sys.stdout)):
+            app(arguments, prog_name="vidcl")
     except Stopped as stop:
         print(stop, file=sys.stderr)
         sys.exit(stop.exit_code)
     except (InputError, OSError) as error:
         full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         advice = " What was saved is intact: free some space, and run the same command." if full else ""
-        sys.exit(f"Error: {error}{advice and '.'}{advice}")
+        sys.exit(printable(f"Error: {error}{advice and '.'}{advice}", keep="\n"))
 
 
 def run_as(*command: str) -> None:

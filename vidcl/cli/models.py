@@ -15,8 +15,12 @@ if TYPE_CHECKING:
     from vidcl.learner.api import Learner
 
 Model = Annotated[Path, Argument(help="A model folder, such as a run's model/.")]
-Data = Annotated[Path, Argument(help="Class folders, or a CSV file with the columns path and label.")]
+Data = Annotated[Path, Argument(help="Class folders, or a CSV or .xlsx file with the columns path and label.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+Everything = Annotated[bool, Option("--all", help="List every class and every skipped file.")]
+FrameFolders = Annotated[
+    bool | None, Option(help="Read every subfolder of numbered images as one clip, or none. By default, by their look.")
+]
 
 
 def _load(model: Path, plugins: list[Path] | None) -> "Learner":
@@ -31,11 +35,13 @@ def learn(
     data: Data,
     overrides: Overrides = None,
     config: Annotated[str | None, Option(help="The recipe of a new model: a YAML file or a bundled name.")] = None,
+    frame_folders: FrameFolders = None,
+    everything: Everything = False,
     plugins: Plugins = None,
 ) -> None:
     """Teach a model new classes, or more clips of those that it knows."""
     from vidcl import model_folder
-    from vidcl.cli.printing import print_update
+    from vidcl.cli.printing import LISTED, print_update
     from vidcl.config.loading import load_config, parse_overrides
     from vidcl.files import sole_writer
 
@@ -59,12 +65,12 @@ def learn(
         shutil.rmtree(scratch, ignore_errors=True)  # what a killed update left
         try:
             learner.use_scratch(scratch)
-            update = learner.learn(data)
+            update = learner.learn(data, frame_folders)
             if update.clips:
                 learner.save(model)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-    print_update(model, update, len(learner.classes))
+    print_update(model, update, len(learner.classes), None if everything else LISTED)
     if update.skipped:
         raise InputError(f"{len(update.skipped)} clips were skipped. The others were learnt, or known already.")
 
@@ -82,11 +88,12 @@ def predict(
     as_json: AsJson = False,
     top_k: Annotated[int, Option(min=1, help="How many classes to list.")] = 3,
     window: Annotated[float | None, Option(help="Give a timeline: a prediction for each so many seconds.")] = None,
-    frame_folders: Annotated[bool, Option(help="Read a subfolder of numbered images as one clip.")] = True,
+    frame_folders: FrameFolders = None,
+    everything: Everything = False,
     plugins: Plugins = None,
 ) -> None:
     """Classify files."""
-    from vidcl.cli.printing import prediction_text
+    from vidcl.cli.printing import LISTED, capped, prediction_text
 
     failures = []
     for prediction in _load(model, plugins).predictions(files, top_k, window, frame_folders):
@@ -96,31 +103,47 @@ def predict(
             fields = {name: value for name, value in asdict(prediction).items() if value is not None}
             print(json.dumps(fields) if as_json else prediction_text(prediction), flush=True)
     if failures:
-        raise InputError("\n  ".join([f"{len(failures)} clips could not be read:", *failures]))
+        listed = capped(failures, None if everything else LISTED)
+        raise InputError("\n  ".join([f"{len(failures)} clips could not be read:", *listed]))
 
 
-def evaluate(model: Model, data: Data, as_json: AsJson = False, plugins: Plugins = None) -> None:
+def evaluate(
+    model: Model,
+    data: Data,
+    as_json: AsJson = False,
+    frame_folders: FrameFolders = None,
+    everything: Everything = False,
+    plugins: Plugins = None,
+) -> None:
     """Measure a model's accuracy on labelled files that it has not learnt from."""
-    from vidcl.cli.printing import print_evaluation
+    from vidcl.cli.printing import LISTED, print_evaluation
 
-    evaluation = _load(model, plugins).evaluate(data)
+    evaluation = _load(model, plugins).evaluate(data, frame_folders)
     if as_json:
         print(json.dumps(asdict(evaluation)))
     else:
-        print_evaluation(evaluation)
+        print_evaluation(evaluation, None if everything else LISTED)
     if evaluation.skipped:
         raise InputError(f"{len(evaluation.skipped)} clips could not be read, and are not counted.")
 
 
-def calibrate(model: Model, data: Data, plugins: Plugins = None) -> None:
+def calibrate(
+    model: Model,
+    data: Data,
+    frame_folders: FrameFolders = None,
+    everything: Everything = False,
+    plugins: Plugins = None,
+) -> None:
     """Fit a model's scores, and its threshold for unknown clips, to labelled files that it has not learnt from."""
-    from vidcl.cli.printing import print_evaluation
+    from vidcl.cli.printing import LISTED, print_evaluation
 
     learner = _load(model, plugins)
-    evaluation = learner.calibrate(data)
+    evaluation = learner.calibrate(data, frame_folders)
     learner.save(model)
-    print_evaluation(evaluation)
+    print_evaluation(evaluation, None if everything else LISTED)
     print(f"{model} is calibrated on them until its next update.")
+    if evaluation.skipped:
+        raise InputError(f"{len(evaluation.skipped)} clips could not be read. The model is calibrated on the others.")
 
 
 def export(
@@ -136,7 +159,7 @@ def export(
 def inspect(
     path: Annotated[Path, Argument(help="A clip store, a model folder or a run.")],
     sheet: Annotated[Path | None, Option(help="Draw a few clips of each class into this PNG file.")] = None,
-    everything: Annotated[bool, Option("--all", help="List every class and every skipped file.")] = False,
+    everything: Everything = False,
     verify: Annotated[bool, Option("--verify", help="Read every stored byte and check it.")] = False,
 ) -> None:
     """Describe a store or a model."""

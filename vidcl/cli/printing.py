@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vidcl.data.store import Store
+from vidcl.progress import printable
 
 if TYPE_CHECKING:
     from vidcl.learner.api import Update
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from vidcl.learner.prediction import Prediction
 
 LISTED = 20
+CLASSES_LISTED = 200  # in results, where a line a class is what was asked for
 
 
 def size_text(size: float) -> str:
@@ -23,12 +26,23 @@ def counts_text(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
-def print_some(lines: Iterable[str], limit: int | None) -> None:
-    listed = list(lines)
-    for line in listed[:limit]:
+def capped(items: Iterable[str], limit: int | None, see_all: str = "--all") -> list[str]:
+    """The first `limit` items, each kept to one line, and then how to see the others."""
+    listed = list(items)
+    shown = [printable(item) for item in listed[:limit]]
+    if more := len(listed) - len(shown):
+        shown.append(f"and {more} more, which `{see_all}` lists")
+    return shown
+
+
+def print_some(lines: Iterable[str], limit: int | None, see_all: str = "vidcl inspect --all") -> None:
+    for line in capped(lines, limit, see_all):
         print(f"  {line}")
-    if limit and len(listed) > limit:
-        print(f"  and {len(listed) - limit} more, which `vidcl inspect --all` lists")
+
+
+def _print_remarks(notes: Mapping[str, int], skipped: Mapping[str, str], limit: int | None) -> None:
+    print_some((f"{count} {note}" for note, count in notes.items() if count), limit, "--all")
+    print_some((f"skipped {name}: {cause}" for name, cause in skipped.items()), limit, "--all")
 
 
 def print_store(store: Store, limit: int | None = LISTED) -> None:
@@ -37,7 +51,7 @@ def print_store(store: Store, limit: int | None = LISTED) -> None:
     print(f"{summary['classes']} classes; clips: {counts_text(summary['clips'])}")
     print(f"{store.index['frames'].sum()} frames in {size_text(store.nbytes)}")
     notes = meta["notes"] | {"segments clamped to the end of their video": len(meta["clamped"])}
-    print_some((f"{count} {note}" for note, count in notes.items() if count), None)
+    print_some((f"{count} {note}" for note, count in notes.items() if count), limit)
     if summary["missing"]:
         present = {store.classes[label] for label in set(store.index["label"].tolist())}
         absent = summary["listed_classes"] - len(present)
@@ -70,25 +84,25 @@ def print_results(folder: Path, results: Mapping[str, Any]) -> None:
     print(f"Results, plots and the model are in {folder}")
 
 
-def print_evaluation(evaluation: "Evaluation") -> None:
+def print_evaluation(evaluation: "Evaluation", limit: int | None = LISTED) -> None:
     over_classes = f"{evaluation.mean_class_accuracy:.1f}% as a mean over classes"
     print(f"Accuracy {evaluation.accuracy:.1f}% on {evaluation.clips} clips; {over_classes}")
-    print_some((f"{accuracy:5.1f}% {name}" for name, accuracy in evaluation.per_class.items()), None)
+    per_class = (f"{accuracy:5.1f}% {name}" for name, accuracy in evaluation.per_class.items())
+    print_some(per_class, limit and CLASSES_LISTED, "--all")
     if evaluation.seen_in_training:
         print(f"Left out: {evaluation.seen_in_training} clips that the model has learnt from")
     if evaluation.other_classes:
-        print(f"Left out, as the model lacks their classes: {counts_text(evaluation.other_classes)}")
-    print_some((f"skipped {name}: {cause}" for name, cause in evaluation.skipped.items()), None)
+        counts = (f"{count} {name}" for name, count in evaluation.other_classes.items())
+        print(f"Left out, as the model lacks their classes: {', '.join(capped(counts, limit))}")
+    _print_remarks(evaluation.notes, evaluation.skipped, limit)
 
 
-def print_update(folder: Path, update: "Update", classes: int) -> None:
+def print_update(folder: Path, update: "Update", classes: int, limit: int | None = LISTED) -> None:
     print(f"Learnt {update.clips} clips. {folder} has {classes} classes.")
     for title, names in {"New": update.new_classes, "More clips of": update.extended_classes}.items():
         if names:
-            print(f"{title}: {', '.join(names)}")
-    notes = update.notes | {"clips known already, not counted again": update.repeated}
-    print_some((f"{count} {note}" for note, count in notes.items() if count), None)
-    print_some((f"skipped {name}: {cause}" for name, cause in update.skipped.items()), None)
+            print(f"{title}: {', '.join(capped(names, limit and CLASSES_LISTED))}")
+    _print_remarks({"clips known already, not counted again": update.repeated} | update.notes, update.skipped, limit)
     if update.old_after is not None:
         before = "" if update.old_before is None else f"{update.old_before:.1f}% before, "
         print(f"Old classes: {before}{update.old_after:.1f}% now")
@@ -100,10 +114,10 @@ def print_update(folder: Path, update: "Update", classes: int) -> None:
         print("This model holds no data to judge its classes on. Use `vidcl evaluate`.")
     if update.held_out:
         print("On the val and test clips given:")
-        print_evaluation(update.held_out)
+        print_evaluation(replace(update.held_out, skipped={}), limit)  # those are among the update's
 
 
 def prediction_text(prediction: "Prediction") -> str:
     when = "" if prediction.end is None else f" {prediction.start:.1f}-{prediction.end:.1f} s"
     ranked = ", ".join(f"{entry['label']} {entry['score']:.0%}" for entry in prediction.top)
-    return f"{prediction.path}{when}: {'unknown; nearest: ' if prediction.unknown else ''}{ranked}"
+    return printable(f"{prediction.path}{when}: {'unknown; nearest: ' if prediction.unknown else ''}{ranked}")

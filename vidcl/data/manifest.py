@@ -10,6 +10,14 @@ import numpy as np
 
 # The position of a name is its number on disk: append only.
 SPLITS = ("train", "val", "test")
+_SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
+    ("val", "valid", "validate", "validation"), "val"
+)
+
+
+def split_named(name: str) -> str:
+    """train, val or test; empty for any other name."""
+    return _SPLIT_NAMES.get(name.strip().casefold(), "")
 
 
 class Span(NamedTuple):
@@ -57,3 +65,9 @@ class Manifest:
     tasks: list[int] | None = None  # classes a task, where the source fixes them
     fixed_classes: int = 0  # leading classes that a class-order seed leaves in place
     notes: Counter[str] = field(default_factory=Counter)  # counts of what was skipped or adjusted, by reason
+
+    @classmethod
+    def of_rows(cls, source: str, rows: list[Row], notes: Counter[str]) -> "Manifest":
+        """For data whose rows alone give its classes and its split."""
+        split_name = "as given" if any(row.split for row in rows) else "none"
+        return cls(source, split_name, sorted({row.label for row in rows}), rows, notes=notes)

@@ -15,6 +15,7 @@ import torch
 from vidcl import model_folder
 from vidcl.config import Config, load_config
 from vidcl.data.manifest import Row
+from vidcl.data.sources.own import read_labelled
 from vidcl.data.store import Store
 from vidcl.errors import InputError
 from vidcl.files import json_hash, sole_writer
@@ -25,7 +26,7 @@ from vidcl.learner.prediction import Prediction, predict
 from vidcl.learner.saving import read_state, saved_config, write_state
 from vidcl.methods import resolve
 from vidcl.models.calibration import calibrate
-from vidcl.progress import tracking
+from vidcl.progress import tracking, with_causes
 
 DEFAULT_RECIPE = "learn"
 TRAINING_FRAMES = 32
@@ -102,10 +103,10 @@ class Learner(TaskLearner):
         """Take a model folder back to what it was before its last update."""
         model_folder.undo(Path(folder))
 
-    def learn(self, data: Where) -> Update:
+    def learn(self, data: Where, frame_folders: bool | None = None) -> Update:
         """Learn from class folders or a CSV file. Val and test splits in it are evaluated, not learnt."""
         self._check_whole()
-        manifest = intake.read_labelled(Path(data), self.classes)
+        manifest = read_labelled(Path(data), self.classes, frame_folders)
         training = _split(manifest.rows, "", "train")
         if not any(row.found for row in training):
             raise InputError(f"None of the training clips of {data} was found.")
@@ -117,9 +118,16 @@ class Learner(TaskLearner):
             update.skipped |= decoded.skipped
             if len(decoded.clips):
                 self._learn(decoded, update)
+            elif decoded.skipped and not update.repeated:
+                raise InputError(with_causes(f"No training clip of {data} could be read.", decoded.skipped))
         held_out = _split(manifest.rows, "val", "test")
-        if held_out and self.classes and len((scored := self._score(held_out)).labels):
-            update.held_out = scored.evaluation(self.classes)
+        if held_out and self.classes:
+            scored = self._score(held_out)
+            update.skipped |= scored.skipped
+            if len(scored.labels):
+                update.held_out = scored.evaluation(self.classes)
+            elif left_out := len(held_out) - len(scored.skipped):
+                update.notes["val and test clips not evaluated, being learnt already or of other classes"] = left_out
         return update
 
     def _learn(self, decoded: intake.Decoded, update: Update) -> None:
@@ -133,25 +141,36 @@ class Learner(TaskLearner):
         update.new_accuracy, update.basis = _mean_recall(self.fit.recall[old:]), self.fit.basis
 
     def predict(
-        self, paths: Where | Iterable[Where], top_k: int = 5, window: float | None = None, frame_folders: bool = True
+        self,
+        paths: Where | Iterable[Where],
+        top_k: int = 5,
+        window: float | None = None,
+        frame_folders: bool | None = None,
     ) -> list[Prediction]:
         """A prediction for each file, in folders too; with `window`, one for each so many seconds."""
         return list(self.predictions(paths, top_k, window, frame_folders))
 
     def predictions(
-        self, paths: Where | Iterable[Where], top_k: int = 5, window: float | None = None, frame_folders: bool = True
+        self,
+        paths: Where | Iterable[Where],
+        top_k: int = 5,
+        window: float | None = None,
+        frame_folders: bool | None = None,
     ) -> Iterator[Prediction]:
         """As `predict`, one at a time."""
         return predict(self, map(Path, [paths] if isinstance(paths, Where) else paths), top_k, window, frame_folders)
 
-    def evaluate(self, data: Where) -> Evaluation:
+    def evaluate(self, data: Where, frame_folders: bool | None = None) -> Evaluation:
         """Accuracy on class folders or a CSV file: on its test split, else its val split, else all of it."""
-        rows = intake.read_labelled(Path(data), self.classes).rows
-        return self._score_some(_split(rows, "test") or _split(rows, "val") or rows, data).evaluation(self.classes)
+        manifest = read_labelled(Path(data), self.classes, frame_folders)
+        rows = manifest.rows
+        scored = self._score_some(_split(rows, "test") or _split(rows, "val") or rows, data)
+        return scored.evaluation(self.classes, +manifest.notes)
 
-    def calibrate(self, data: Where) -> Evaluation:
+    def calibrate(self, data: Where, frame_folders: bool | None = None) -> Evaluation:
         """Fit the scores' temperature and the unknown threshold to held-out data, or to its val split."""
-        rows = intake.read_labelled(Path(data), self.classes).rows
+        manifest = read_labelled(Path(data), self.classes, frame_folders)
+        rows = manifest.rows
         if _split(rows, "test") and not _split(rows, "val"):
             raise InputError(
                 f"{data} has a test split and no val split. Calibrating on test clips would flatter later results "
@@ -160,12 +179,13 @@ class Learner(TaskLearner):
         scored = self._score_some(_split(rows, "val") or rows, data)
         basis = f"{len(scored.labels)} held-out clips"
         self.fit.calibration = calibrate(scored.scores, torch.from_numpy(scored.labels), basis)
-        return scored.evaluation(self.classes)
+        return scored.evaluation(self.classes, +manifest.notes)
 
     def _score_some(self, rows: list[Row], data: Where) -> Scored:
         scored = self._score(rows)
         if not len(scored.labels):
-            raise InputError(f"{data} has no readable clip that is of a class of this model and new to it.")
+            problem = f"{data} has no readable clip that is of a class of this model and new to it."
+            raise InputError(with_causes(problem, scored.skipped))
         return scored
 
     def _score(self, rows: list[Row]) -> Scored:

@@ -10,27 +10,14 @@ import numpy as np
 from vidcl.config.schema import ModelConfig
 from vidcl.data.clips import Clips
 from vidcl.data.decoding.jobs import Job, Settings, digests
+from vidcl.data.decoding.pool import run_jobs
 from vidcl.data.manifest import Manifest, Row, rows_by_file
 from vidcl.data.preparation import prepare
-from vidcl.data.sources.own import read_csv, read_folder
 from vidcl.errors import InputError
 
 
 def decoding_for(model: ModelConfig, frames: int) -> Settings:
     return Settings(frames, short_side=max(model.size * 8 // 7, 256))
-
-
-def read_labelled(data: Path, known: Sequence[str]) -> Manifest:
-    """Labels that differ from a known class only in letter case take its spelling."""
-    if not data.exists():
-        raise InputError(f"{data}: no such file or folder.")
-    manifest = read_folder(data) if data.is_dir() else read_csv(data)
-    spelling = {name.casefold(): name for name in known}
-    rows = [
-        row if row.label in known else replace(row, label=spelling.get(row.label.casefold(), row.label))
-        for row in manifest.rows
-    ]
-    return replace(manifest, rows=rows, classes=sorted({row.label for row in rows}))
 
 
 @dataclass
@@ -77,13 +64,27 @@ class Decoded:
     skipped: dict[str, str]  # name -> cause
 
 
+def _failures(rows: Sequence[Row], settings: Settings) -> dict[str, str]:
+    """Why each row that has a file cannot be read, by name."""
+    by_file = rows_by_file(rows)
+    results = run_jobs([Job(path, [row.span for row in own]) for path, own in by_file.items()], settings)
+    pairs = (zip(own, outcomes, strict=True) for own, outcomes in zip(by_file.values(), results, strict=True))
+    return {row.name: outcome.cause for pair in pairs for row, outcome in pair if not outcome.clip}
+
+
 def decode(rows: Sequence[Row], known: Sequence[str], settings: Settings, folder: Path) -> Decoded:
     """Labels are positions in `known + new_classes`."""
     skipped = {row.name: "no such file" for row in rows if not row.found}
     if len(skipped) == len(rows):
         return Decoded(Clips.empty(), [], skipped)
     names = sorted({row.label for row in rows})
-    store = prepare(Manifest("own", "none", names, [replace(row, split="train") for row in rows]), folder, settings)
+    try:
+        store = prepare(Manifest("own", "none", names, [replace(row, split="train") for row in rows]), folder, settings)
+    except InputError:  # a store cannot be empty, but the caller may have other work to keep
+        skipped |= _failures(rows, settings)
+        if len(skipped) < len(rows):
+            raise
+        return Decoded(Clips.empty(), [], skipped)
     clips = Clips.of(store)
     new_classes = [names[label] for label in np.unique(clips.labels) if names[label] not in known]
     number = {name: label for label, name in enumerate([*known, *new_classes])}

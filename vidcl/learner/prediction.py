@@ -16,7 +16,7 @@ from vidcl.data.decoding.pool import run_jobs, usable_cores
 from vidcl.data.decoding.timeline import duration
 from vidcl.data.manifest import WHOLE, Span
 from vidcl.data.source import ClipList
-from vidcl.data.sources.own import find_clips
+from vidcl.data.sources.searching import find_clips
 from vidcl.errors import InputError
 from vidcl.learner.core import TaskLearner
 from vidcl.learner.intake import decoding_for
@@ -38,24 +38,16 @@ class Prediction:
     error: str | None = None  # why the file could not be read; then only `path` is set
 
 
-def _files(paths: Iterable[Path], frame_folders: bool) -> list[Path]:
-    files = []
-    for path in paths:
-        found = list(find_clips(path, frame_folders)) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path} holds no videos or images.")
-        files += found
-    return files
-
-
 def _jobs(path: Path, window: float | None) -> list[Job]:
     from vidcl.data.decoding.container import list_packets
 
-    if window is None or not path.is_file() or is_image(path):
+    if window is None or is_image(path):
         return [Job(path)]
     try:
+        if not path.is_file():
+            return [Job(path)]
         length = duration(list_packets(path, lambda: None).times)
-    except InputError:
+    except (InputError, OSError):
         return [Job(path)]  # decoding reports the cause
     starts = (window * np.arange(max(round(length / window), 1))).round(6).tolist()
     spans = [Span(start, end) for start, end in zip(starts, [*starts[1:], round(length, 6)], strict=True)]
@@ -63,12 +55,12 @@ def _jobs(path: Path, window: float | None) -> list[Job]:
 
 
 def predict(
-    learner: TaskLearner, paths: Iterable[Path], top_k: int, window: float | None, frame_folders: bool
+    learner: TaskLearner, paths: Iterable[Path], top_k: int, window: float | None, frame_folders: bool | None
 ) -> Iterator[Prediction]:
     """A prediction for each file, or for each `window` seconds of it, in order."""
     if top_k < 1 or not (window is None or LEAST_WINDOW <= window < np.inf):
         raise InputError(f"top_k must be at least 1, and a window at least {LEAST_WINDOW} seconds.")
-    jobs = [job for path in _files(paths, frame_folders) for job in _jobs(path, window)]
+    jobs = [job for path in find_clips(paths, frame_folders) for job in _jobs(path, window)]
     settings = decoding_for(learner.config.model, learner.config.model.segments)
     if len({job.path for job in jobs}) == 1:  # no other file to protect, so no process to wait for
         results = (run_job(job, settings) for job in jobs)
