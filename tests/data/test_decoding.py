@@ -10,7 +10,7 @@ from PIL import Image
 
 from vidcl import InputError, read_clip
 from vidcl.data.decoding import container, geometry, video
-from vidcl.data.decoding.jobs import Job, Settings, run_job
+from vidcl.data.decoding.jobs import Job, Settings, digests, run_job
 from vidcl.data.decoding.pool import run_jobs
 from vidcl.data.manifest import Span
 from vidcl.data.source import ClipList
@@ -242,6 +242,15 @@ def test_one_pass_serves_all_segments(tmp_path):
     assert [videos.numbers(decoded(outcome)) for outcome in (first, clamped, cut)] == [[2, 7], [42, 47], [12, 37]]
     assert (first.clamped, clamped.clamped, cut.clamped) == (False, True, False)
     assert "ends at 2.00 s" in late.cause
+
+
+def test_digests_keep_the_values_that_stores_hold(tmp_path):
+    (tmp_path / "1.jpg").write_bytes(b"first")
+    (tmp_path / "2.jpg").write_bytes(b"second")
+    assert digests(Job(tmp_path)) + digests(Job(tmp_path / "1.jpg", [Span(1, 2.5)])) == [
+        12312730912333558939,
+        8327788221051700725,
+    ]
 
 
 @pytest.mark.parametrize("pattern", ["frame{}.png", "img_{:05d}.jpg"])

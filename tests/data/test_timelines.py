@@ -48,6 +48,17 @@ def test_joined_recordings_play_one_after_the_other(tmp_path, name, codec, start
     assert_shows(tmp_path / name, 4, {1: 25, 3: 75})
 
 
+def test_very_short_recordings_can_be_joined(tmp_path):
+    path = tmp_path / "a.ts"
+    path.write_bytes(b"".join([videos.write(path, 5, first=first).read_bytes() for first in range(0, 50, 5)]))
+    assert_shows(path, 2, {0.3: 7, 1.5: 37})
+
+
+def test_frames_stored_far_out_of_order_are_no_restart(tmp_path):
+    options = {"g": "250", "x264-params": "bframes=16:b-adapt=0:scenecut=0:b-pyramid=0"}
+    assert_shows(videos.write(tmp_path / "a.ts", options=options), 2, {1: 25})
+
+
 def test_a_short_loss_of_signal_keeps_its_time(tmp_path):
     assert_shows(videos.write(tmp_path / "a.ts", stamps=[*range(25), *range(75, 100)]), 4, {2: 24, 3: 25})
 

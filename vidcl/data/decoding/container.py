@@ -100,7 +100,7 @@ def list_packets(path: Path, heartbeat: Callable[[], None]) -> Packets:
         stamped, tick = not np.isnan(stamps).any(), float(stream.time_base or 1)
         times = stamps * tick if stamped else np.arange(len(rows)) / frame_rate(stream)
         if stamped and clock_may_jump(container):
-            times = without_jumps(times)
+            times = without_jumps(times, keys != 0)
         kind = container.format.name.split(",")[0]
         if kind in _STATES_ITS_LENGTH:
             ends = [end * float(container.streams[n].time_base or 0) for n, end in reached.items()]

@@ -13,6 +13,7 @@ from vidcl.errors import InputError
 _TICK = 1e-6
 _LONE_FRAME_SECONDS = 0.04
 _LEAST_HOLD_SECONDS = 0.1
+_MOST_REORDERED_FRAMES = 32
 _LONGEST_PAUSE_SECONDS = 10.0  # FFmpeg's own line between a pause and a jump of the clock
 # Rounded time stamps and a few dropped frames do not make a frame rate variable.
 _STEADY_WITHIN_FRAMES, _STEADY_WITHIN_SHARE = 2, 0.03
@@ -56,12 +57,13 @@ def duration(times: np.ndarray) -> float:
     return float(times[-1] + (np.median(np.diff(times)) if len(times) > 1 else _LONE_FRAME_SECONDS))
 
 
-def without_jumps(times: np.ndarray) -> np.ndarray:
+def without_jumps(times: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Times in file order, moved so that each part follows the last where the clock restarts or jumps."""
     steps = np.diff(times)
-    # Frames are stored slightly out of order, so a small step back is no restart.
-    ordinary = 8 * np.median(np.abs(steps)) if len(steps) else 0
-    jumps = np.flatnonzero((steps < -ordinary) | (steps > max(ordinary, _LONGEST_PAUSE_SECONDS)))
+    # Frames are stored somewhat out of order, but a key frame is never shown before one that precedes it.
+    reordering = _MOST_REORDERED_FRAMES * np.median(np.abs(steps)) if len(steps) else 0
+    restarts = (steps < -reordering) | ((steps < 0) & keys[1:])
+    jumps = np.flatnonzero(restarts | (steps > max(reordering, _LONGEST_PAUSE_SECONDS)))
     parts, start = [], 0.0
     for part in np.split(times, jumps + 1):
         parts.append(start + part - part.min())

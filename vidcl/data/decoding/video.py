@@ -46,17 +46,19 @@ def _read_all(
 ) -> tuple[dict[int, T], Timeline]:
     kept: dict[int, T] = {}
     stamps: list[float | None] = []
+    keys: list[bool] = []
     with open_video(path) as (container, stream):
         display = Display(stream, request.short_side)
         for number, frame in enumerate(_whole_frames(container, stream, packets, request.heartbeat)):
             if number in wanted:
                 kept[number] = keep(display(frame))
             stamps.append(frame.time)
+            keys.append(frame.key_frame)
         if not stamps:
             raise InputError("no frame can be decoded")
         times = np.arange(len(stamps)) / frame_rate(stream) if None in stamps else np.array(stamps)
         if clock_may_jump(container):
-            times = without_jumps(times)
+            times = without_jumps(times, np.array(keys))
     listed = packets.timeline
     timeline = Timeline.of(np.sort(times), listed.end - listed.times[-1])
     return kept, replace(timeline, listed_end=listed.end)
