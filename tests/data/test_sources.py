@@ -8,6 +8,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from folders import touch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import noise
@@ -15,12 +16,6 @@ from support import noise
 from vidcl import InputError
 from vidcl.data.manifest import Span
 from vidcl.data.sources import activitynet, cifar, downloads, hmdb51, kinetics, own, tiny_imagenet, ucf101
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(name, encoding="utf-8")
 
 
 def listing(manifest):

@@ -61,6 +61,13 @@ def _share_one_subfolder(found: list[_Found]) -> bool:
     return several_classes and len(names) == 1 and not min(names)[-1:].isdigit()
 
 
+def _is_broken_link(path: Path) -> bool:
+    try:
+        return path.is_symlink() and not path.exists()
+    except PermissionError:  # it leads into a folder that may not be entered
+        return True
+
+
 def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
     """The folders in `folder`, with broken links that may have led to one; and its files."""
     try:
@@ -68,7 +75,7 @@ def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
     except OSError as error:
         cause = "a link to nothing" if isinstance(error, FileNotFoundError) else error.strerror
         raise InputError(f"{folder} cannot be read ({cause}).") from error
-    broken = [p for p in files if not (is_media(p) or is_sidecar(p)) and p.is_symlink() and not p.exists()]
+    broken = [p for p in files if not (is_media(p) or is_sidecar(p)) and _is_broken_link(p)]
     return sorted(folders + broken), [path for path in files if path not in broken]
 
 

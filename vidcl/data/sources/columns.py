@@ -46,7 +46,8 @@ _HINTS = {
     "end": re.compile(r"stop|finish|offset|last_?frame|(^|_|frame)end(_|$|frame)|" + _CUT_WORD.format("to|out")),
 }
 _SPLIT_FLAG = re.compile(r"(is_?|in_|for_)?(train|training|test|testing|val|valid|validation|holdout|held_out)(_?set)?")
-_LOOSE_TIME = re.compile(r"\d+([:;hm] ?\d+){0,3}([.,]\d+)? ?(m?s|secs?|seconds)?")
+_LOOSE_TIME = re.compile(r"-?\.?\d[\d\s:;.,hms-]*(secs?|seconds|min|am|pm)?", re.IGNORECASE)
+_DATE = re.compile(r"20\d\d([-/.]\d\d?){2}|(\d\d?[-/.]){2}20\d\d")
 _ROW_NUMBER = re.compile(r"(.*_)?(id|index|idx|no|nr|number|row|n)|column \d+|unnamed.*")
 
 
@@ -75,7 +76,8 @@ class Columns:
         """Rows that read alike are no repeat if an ignored column may hold their times."""
         for column in self.ignored:
             values = {line.cells.get(column, "") for line in (first, again)}
-            if len(values) > 1 and all(map(_is_time, values)) and not _ROW_NUMBER.fullmatch(column):
+            numeric = all(map(_is_time, values)) and not _ROW_NUMBER.fullmatch(column)
+            if len(values) > 1 and (numeric or any(hint.search(column) for hint in _HINTS.values())):
                 raise again.error(
                     f"this file is listed again with another '{column}', a column that is not read. If it marks a "
                     "part of the video, give the columns start and end, in seconds; otherwise delete it"
@@ -89,7 +91,7 @@ def _seconds(line: Line, column: str) -> float | None:
 
 def _is_time(text: str) -> bool:
     """Loosely: also time codes, ranges and numbers with a unit, which are not read. Dates are not."""
-    return all(_LOOSE_TIME.fullmatch(part.strip()) for part in text.split("-", 1))
+    return bool(_LOOSE_TIME.fullmatch(text)) and not _DATE.match(text)
 
 
 def _fits(role: str, values: Iterable[str]) -> bool:

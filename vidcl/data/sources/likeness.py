@@ -1,5 +1,6 @@
 """Telling a video's frames from numbered photos, by a look at a few neighbouring pictures."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,7 @@ _SAME_EDGES = 0.5
 _SAME_COLOURS = 0.45
 _SAME_GREYS = 0.78  # unrelated pictures share more of 16 greys than of 4,096 colours
 _SAME_LEVELS = 6  # of 255, for pictures too dark or too plain to have edges
+_PHOTO_NAME = re.compile(r"^(IMG|DSC|PXL|_MG|GOPR)|(?i:photo)")
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,18 @@ def _is_from_camera(path: Path) -> bool:
 
 
 def _glimpse(path: Path) -> _Glimpse | None:
+    """None for a picture that shows no scene: one that is unreadable, or mere noise."""
     try:
-        picture = read_image(path, 2 * _SIDE) if path.is_file() else None
+        if not path.is_file():
+            return None
+        picture = read_image(path, 2 * _SIDE)
     except (InputError, OSError):
         return None  # decoding names what is wrong with it
-    if picture is None:
-        return None
     pixels = np.asarray(Image.fromarray(picture).resize((_SIDE, _SIDE), Image.Resampling.BOX), np.int32)
     grey = pixels.mean(2)
     edges = np.concatenate([np.diff(grey, axis=0).ravel(), np.diff(grey, axis=1).ravel()])
+    if np.mean(edges**2) > 1.3 * grey.var():  # in white noise the ratio is 2
+        return None
     colours = np.bincount(((pixels >> 4) @ [256, 16, 1]).ravel(), minlength=4096)
     return _Glimpse(picture.shape, pixels, edges / max(np.linalg.norm(edges), 1), colours, _is_from_camera(path))
 
@@ -77,7 +82,7 @@ def _are_alike(first: _Glimpse, second: _Glimpse) -> bool:
 
 
 def look_like_frames(series: Sequence[Path]) -> bool:
-    """Whether neighbours among two or more pictures show the same scene. If none is readable, the names decide."""
+    """Whether neighbours among two or more pictures show the same scene. If none shows any, the names decide."""
     glimpse = cache(_glimpse)
     places = np.unique(np.linspace(0, len(series) - 2, _PAIRS).round().astype(int))
     alike = compared = 0
@@ -88,4 +93,4 @@ def look_like_frames(series: Sequence[Path]) -> bool:
             alike += _are_alike(first, second)
         if alike >= _ALIKE_SHARE * len(places):
             break
-    return alike >= _ALIKE_SHARE * compared
+    return alike >= _ALIKE_SHARE * compared if compared else not _PHOTO_NAME.search(series[0].name)

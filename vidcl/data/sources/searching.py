@@ -89,7 +89,8 @@ class ClipSearch:
         images = list(filter(is_image, files))
         series = numbered_series(images)
         if self._frame_folders and not given:
-            return set(series or (images if len(images) == 1 else []))
+            lone_frame = len(images) == 1 and any(map(str.isdigit, images[0].stem))
+            return set(images if lone_frame else series)
         if series and not look_like_frames(series):
             self.remark("folders of numbered photos, read as separate images", [folder])
             return set()

@@ -16,6 +16,9 @@ from vidcl.files import read_text
 
 _HEADER_WITHIN = 50
 _CLOCK = re.compile(r"(?:(\d{1,9}):)?(\d{1,9}):(\d+(?:\.\d+)?)")
+# 1,200.5 and 1.200,5 and 1 200: the mark between thousands is plain to see.
+_THOUSANDS = re.compile(r"(?<=\d)(\s(?=\d{3})|,(?=\d{3}\.\d)|\.(?=\d{3},\d))")
+_MISSING = ("", "na", "n/a", "nan", "null", "none")  # an empty cell, as R, pandas and databases write it
 _FORMULA_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
@@ -26,7 +29,7 @@ Required = Mapping[str, Collection[str]]
 
 def as_seconds(text: str) -> float | None:
     """A number with a decimal point or comma, or [h:]m:s. None for anything else."""
-    number = text.replace(",", ".")
+    number = _THOUSANDS.sub("", text).replace(",", ".")
     if clock := _CLOCK.fullmatch(number):
         return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3])
     try:
@@ -64,7 +67,7 @@ class Line:
 
     def seconds(self, column: str) -> float | None:
         text = self.text(column)
-        if not text:
+        if text.casefold() in _MISSING:
             return None
         if self.delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
             raise self.error(f"the comma in {column}={text} may mark decimals or thousands; use a point or none")
