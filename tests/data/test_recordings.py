@@ -9,7 +9,7 @@ from scenes import cut
 from vidcl.data import generated
 from vidcl.data.clips import Clips
 from vidcl.data.codecs import encode
-from vidcl.data.recordings import find_recordings, is_stated, signatures
+from vidcl.data.recordings import find_recordings, is_stated, lone_groups, signatures
 from vidcl.data.signatures import UNIT, WIDTH, ZERO
 from vidcl.data.source import ClipList
 from vidcl.data.sources.own import read_folder
@@ -134,4 +134,4 @@ def test_the_result_ignores_the_order_of_rows_and_the_numbering_of_classes(clips
     codes, order, stated = clustered(scenes, rng), rng.permutation(len(clips)), groups % 3 == 0
     ids = np.array(found(codes, labels, groups, stated))
     assert found(codes[order], 50 - 7 * labels[order], groups[order], stated[order]) == ids[order].tolist()
-    assert all(len(set(ids[groups == group])) == 1 for group in groups[~stated])
+    assert all(len(set(ids[groups == group])) == 1 for group in groups[~stated & ~lone_groups(labels, groups)])

@@ -18,7 +18,7 @@ from vidcl.data.loading import Loader
 from vidcl.data.preparation import prepare
 from vidcl.data.sources.finding import is_video
 from vidcl.data.sources.own import read_folder
-from vidcl.data.splitting import with_split
+from vidcl.data.splitting import Draw
 from vidcl.data.store import Store
 from vidcl.seeding import stream
 
@@ -29,7 +29,7 @@ def megabytes(folder: Path) -> str:
 
 def preparation(table: Table, name: str, videos: Path, out: Path) -> None:
     with timed() as timing:
-        prepare(with_split(read_folder(videos), 0.2, seed=0), out / "from-python")
+        prepare(read_folder(videos), out / "from-python", draw=Draw())
     table.add("prepare, Python", name, timing)
     ours = timed_command("prepare", "folder", videos, "--out", out / "from-command")
     table.add("prepare, command", name, ours, megabytes(out / "from-command"))

@@ -8,8 +8,9 @@ import numpy as np
 
 from vidcl.config.schema import DataConfig
 from vidcl.data.clips import Clips
-from vidcl.data.splitting import hold_out
-from vidcl.data.store import Store, shared_sources
+from vidcl.data.grouping import shared_sources
+from vidcl.data.splitting import hold_out, hold_out_recordings
+from vidcl.data.store import Store
 from vidcl.errors import InputError
 from vidcl.seeding import stream
 
@@ -56,7 +57,9 @@ def _train_and_test(store: Store, settings: DataConfig) -> tuple[Clips, Clips, s
     if len(val) and len(test):
         return train, val, "val"
     # A lone val split is the one that results are reported on, so tuning must keep away from it.
-    held = hold_out(train.labels.tolist(), train.groups, settings.val_fraction, seed=0)
+    # Other stores keep the plain draw, which their runs were made with.
+    draw = hold_out_recordings if store.grouped_by_content else hold_out
+    held = draw(train.labels.tolist(), train.groups, settings.val_fraction, seed=0)
     return train[~held], train[held], "groups held out of train"
 
 
@@ -84,7 +87,7 @@ def build_scenario(store: Store, settings: DataConfig, all_at_once: bool = False
         "evaluated_on": evaluated,
         "train_clips": len(train),
         "test_clips": len(test),
-        "shared_with_train": shared_sources(train, test),
+        "shared_with_train": shared_sources(store, train, test),
     }
     test = test[np.argsort(test.labels, kind="stable")]
     scenario = Scenario([store.classes[label] for label in order], sizes, train, test, description)

@@ -12,6 +12,9 @@ from vidcl.errors import InputError, import_extra
 
 if TYPE_CHECKING:
     from vidcl.data.manifest import Manifest
+    from vidcl.data.splitting import Draw
+
+    Source = Manifest | tuple[Manifest, Draw]  # a user's own data may need a split drawn
 
 app = typer.Typer(help="Decode a data set once, into a clip store.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -24,7 +27,7 @@ Downloads = Annotated[Path, Option(help="Where archives are downloaded to, if no
 
 
 def _decode(
-    read: Callable[[], "Manifest"],
+    read: Callable[[], "Source"],
     *,
     out: Annotated[Path, Option(help="The store to write: a folder.")],
     frames: Annotated[str, Option(help="Evenly spaced frames to keep of a clip, or 'all'.")] = "32",
@@ -44,13 +47,15 @@ def _decode(
     if decoder == "decord":
         import_extra("decord", "decord")
     settings = Settings(None if frames == "all" else int(frames), size, quality, lossless, decoder)
-    store = prepare(read(), out, settings, workers, stall_seconds)
+    listed = read()
+    manifest, draw = listed if isinstance(listed, tuple) else (listed, None)
+    store = prepare(manifest, out, settings, workers, stall_seconds, draw=draw)
     print_store(store)
     if unreadable := store.meta["unreadable"]:
         raise InputError(f"{len(unreadable)} clips could not be read. The store holds all the others and can be used.")
 
 
-def source(read: Callable[..., "Manifest"]) -> None:
+def source(read: Callable[..., "Source"]) -> None:
     """Make a subcommand from a function that returns a manifest, adding the options of `_decode`."""
     own = inspect.signature(read).parameters
 
@@ -115,12 +120,12 @@ def folder(
     frame_folders: Annotated[bool, Option(help="Read a class's subfolder of numbered images as one clip.")] = True,
     test_fraction: TestFraction = 0.2,
     seed: Seed = 0,
-) -> "Manifest":
+) -> "Source":
     """Class folders of videos, images or folders of frames."""
     from vidcl.data.sources.own import read_folder
-    from vidcl.data.splitting import with_split
+    from vidcl.data.splitting import Draw
 
-    return with_split(read_folder(directory, frame_folders), test_fraction, seed)
+    return read_folder(directory, frame_folders), Draw(test_fraction, seed)
 
 
 @source
@@ -128,12 +133,12 @@ def csv(
     file: Annotated[Path, Argument(help="Columns: path, label, and optionally split, start, end, group.")],
     test_fraction: TestFraction = 0.2,
     seed: Seed = 0,
-) -> "Manifest":
+) -> "Source":
     """A CSV file that lists videos, segments, images or folders of frames."""
     from vidcl.data.sources.own import read_csv
-    from vidcl.data.splitting import with_split
+    from vidcl.data.splitting import Draw
 
-    return with_split(read_csv(file), test_fraction, seed)
+    return read_csv(file), Draw(test_fraction, seed)
 
 
 @source

@@ -8,11 +8,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vidcl.data.clip_file import ClipFile, write_clips
+from vidcl.data.clips import Clips
 from vidcl.data.codecs import CodedClip, encode
 from vidcl.data.decoding.jobs import Job, Settings, digests, short_digest
 from vidcl.data.decoding.pool import STALL_SECONDS, run_jobs
+from vidcl.data.grouping import OWN_SOURCES, group_rows, split_notes
 from vidcl.data.manifest import SPLITS, Manifest, Row, rows_by_file
+from vidcl.data.signatures import WIDTH, signatures
+from vidcl.data.splitting import Draw
 from vidcl.data.store import PARTS_FOLDER, STORE_FILE, Store
 from vidcl.errors import DamagedError, InputError
 from vidcl.files import foreign_entries, sole_writer
@@ -20,6 +26,7 @@ from vidcl.progress import say, tracking
 
 PART_SECONDS = 20.0
 PART_BYTES = 128 * 2**20
+UNDRAWN = "unassigned"  # the split of a row until one is drawn, which needs its decoded clip
 
 
 def prepare(
@@ -28,9 +35,18 @@ def prepare(
     settings: Settings | None = None,
     workers: int | None = None,
     stall_seconds: float = STALL_SECONDS,
+    *,
+    draw: Draw | None = None,
 ) -> Store:
-    """Write the store at `out`. Unreadable files are left out and listed in its metadata."""
+    """Write the store at `out`. Unreadable files are left out and listed in its metadata.
+
+    With `draw`, a manifest that has no val or test rows gets a test split, in whole recordings.
+    """
     settings = settings or Settings()
+    if any(row.split not in ("", "train") for row in manifest.rows):
+        draw = None
+    if draw:
+        manifest = replace(manifest, rows=[replace(row, split=UNDRAWN) for row in manifest.rows], split_name=draw.name)
     rows = [row for row in manifest.rows if row.found]
     if not rows:
         raise InputError(f"None of the {len(manifest.rows)} listed clips was found. Check the videos' folder.")
@@ -48,9 +64,10 @@ def prepare(
             causes = [f"  {name}: {cause}" for name, cause in work.unreadable.items()]
             raise InputError("\n".join(["No file could be read:", *causes[:20]]))
         labels = {name: label for label, name in enumerate(manifest.classes)}
-        clips = (replace(work.clip(r), group=r.group, label=labels[r.label], split=r.split) for r in rows)
         with closing(work):
-            write_clips(out / STORE_FILE, work.closing_after(clips), _describe(manifest, settings, work))
+            rows, meta = _arrange(manifest, rows, work, draw, _describe(manifest, settings, work))
+            clips = (replace(work.clip(r), group=r.group, label=labels[r.label], split=r.split) for r in rows)
+            write_clips(out / STORE_FILE, work.closing_after(clips), meta)
         for part in (out / PARTS_FOLDER).glob("part-*.h5*"):
             part.unlink()
         with suppress(OSError):
@@ -62,7 +79,11 @@ def _check_extends(store: Store, manifest: Manifest, rows: list[Row], settings: 
     """A finished store may gain clips. It never loses or relabels one: its videos may be gone."""
     listed = {(row.name, row.label, row.split) for row in rows}
     held = zip(store.names, store.index["label"], store.index["split"], strict=True)
-    lost = [name for name, label, split in held if (name, store.classes[label], SPLITS[split]) not in listed]
+    lost = [
+        name
+        for name, label, split in held
+        if listed.isdisjoint((name, store.classes[label], side) for side in (SPLITS[split], UNDRAWN))
+    ]
     if store.meta["settings"] != asdict(settings):
         problem = f"was prepared with other settings ({store.meta['settings']})"
     elif store.meta["split"] != manifest.split_name:
@@ -72,6 +93,25 @@ def _check_extends(store: Store, manifest: Manifest, rows: list[Row], settings: 
     else:
         return
     raise InputError(f"The store at {store.path.parent} {problem}. Choose another --out, or delete it.")
+
+
+def _arrange(
+    manifest: Manifest, rows: list[Row], work: "_Work", draw: Draw | None, meta: dict[str, Any]
+) -> tuple[list[Row], dict[str, Any]]:
+    """The decoded rows with their final groups and splits, and `meta` with what was found on the way."""
+    old = work.finished
+    # An earlier release's store that gains nothing is left as it is, since its runs know it by its fingerprint.
+    unchanged = old and not old.grouped_by_content and old.names == [row.name for row in rows]
+    search = manifest.source in OWN_SOURCES and not unchanged
+    if search:
+        rows, found = group_rows(rows, work.signatures, old.meta.get("regrouped", []) if old else [])
+        meta = meta | found
+    if draw:
+        sides = {name: SPLITS[split] for name, split in zip(old.names, old.index["split"], strict=True)} if old else {}
+        rows = draw.split(rows, sides)
+    if search:
+        meta["notes"] |= split_notes(rows, meta["recordings"])
+    return rows, meta
 
 
 def _describe(manifest: Manifest, settings: Settings, work: "_Work") -> dict[str, Any]:
@@ -120,11 +160,29 @@ class _Work:
         if row.pixels is not None:
             return replace(encode(row.pixels[None], "raw"), name=row.name, digest=short_digest(row.pixels.tobytes()))
         path, number, _ = self._places[row.name]
+        return self._file(path).coded(number)
+
+    def signatures(self, rows: list[Row]) -> np.ndarray:
+        codes = np.zeros((len(rows), WIDTH), np.uint8)
+        by_part = defaultdict(list)
+        for position, row in enumerate(rows):
+            path, number, _ = self._places[row.name]
+            by_part[path].append((position, number))
+        with tracking("Comparing", len(rows)) as advance:
+            for path, places in by_part.items():
+                clips = Clips.of(self._file(path))
+                for batch in np.array_split(places, len(places) // 256 + 1):
+                    positions, numbers = batch.T
+                    codes[positions] = signatures(clips[numbers])
+                    advance(len(batch))
+        return codes
+
+    def _file(self, path: Path) -> ClipFile:
         if path not in self._open:
             if len(self._open) >= 32:  # a large set has more parts than a process may open
                 self._open.pop(next(iter(self._open))).close()
             self._open[path] = ClipFile(path)
-        return self._open[path].coded(number)
+        return self._open[path]
 
     def closing_after(self, clips: Iterable[CodedClip]) -> Iterator[CodedClip]:
         """Windows cannot replace the old store while it is open."""

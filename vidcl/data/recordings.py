@@ -43,20 +43,19 @@ def find_recordings(
     Args:
         signatures: uint8 [N, K]. A row of zeros matches nothing.
         labels: each clip's class.
-        groups: each clip's group so far.
-        stated: the clips whose group the user gave. They keep it, unless it is exactly their class.
-        divide: cut a scene that is too large to hold out, such as a fixed camera's, where its clips differ most.
+        groups: each clip's group so far. One that is exactly a class is replaced by the recordings found in it.
+        stated: the clips whose group the user gave. Such a group is never joined to another.
+        divide: cut a class that is all one recording where its clips differ most, so that part can be held out.
     """
     labels, groups, signed = _numbered(labels), groups.astype(np.int64), signatures.any(1)
-    regrouped = stated & signed & lone_groups(labels, groups)
+    regrouped = (stated | divide) & signed & lone_groups(labels, groups) & (_company(labels) > 1)
     groups[regrouped] = [_own_id(signatures[row], groups[row]) for row in np.flatnonzero(regrouped)]
     rows = np.flatnonzero(signed & (~stated | regrouped))
     if len(rows) < 2:
         return groups
     links = _without_chains(_close_clips(signatures, labels, groups, rows), signatures)
     ids, member = np.unique(groups, return_inverse=True)
-    if divide:
-        links = _with_large_groups_divided(links, labels, member)
+    links = _with_large_groups_divided(links, labels, member, WHOLE_CLASS if divide else 1)
     recording = components(len(ids), member[links.ends])
     least = np.unique(recording, return_index=True)[1]
     return ids[least[recording[member]]]
@@ -114,8 +113,8 @@ def _spread(codes: np.ndarray, rows: np.ndarray, scenes: np.ndarray) -> np.ndarr
     return (2 * (squares - np.einsum("ij,ij->i", sums, sums) / sizes) / (sizes - 1))[scenes]
 
 
-def _with_large_groups_divided(links: Links, labels: np.ndarray, member: np.ndarray) -> Links:
-    """Cut the groups that hold nearly a whole class, and the large ones that several classes share.
+def _with_large_groups_divided(links: Links, labels: np.ndarray, member: np.ndarray, most: float) -> Links:
+    """Cut the groups that hold more than `most` of a class, and the large ones that several classes share.
 
     A scene that several classes share does not give the label away. It is a place rather than a recording,
     and holding all of it out would test on a kind of view that was never trained on.
@@ -127,7 +126,7 @@ def _with_large_groups_divided(links: Links, labels: np.ndarray, member: np.ndar
         classmates = _company(recording * len(labels) + labels)
         shared = classmates < np.bincount(recording)[recording]
         # Once the links to other classes are gone, what is left may be a whole class.
-        collapsed |= ~shared & (classmates > WHOLE_CLASS * class_size)
+        collapsed |= ~shared & (classmates > most * class_size)
         large = (shared | collapsed) & (classmates > np.maximum(LARGEST_PART * class_size, 1))
         suspects = np.isin(recording[links.ends[0]], recording[large])
         if not suspects.any():

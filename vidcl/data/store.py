@@ -22,6 +22,7 @@ class Store(ClipFile):
             raise InputError(f"No prepared data at {folder}. Run `vidcl prepare`, or set data.root.")
         super().__init__(folder / STORE_FILE)
         self.classes: list[str] = self.meta["classes"]
+        self.grouped_by_content = "recordings" in self.meta
 
     def split(self, name: str) -> Clips:
         return Clips.of(self)[self.index["split"] == SPLITS.index(name)]
@@ -40,11 +41,3 @@ class Store(ClipFile):
             "partial": bool(missing or self.meta["unreadable"]),
             "fingerprint": self.fingerprint,
         }
-
-
-def shared_sources(train: Clips, test: Clips) -> dict[str, int]:
-    """How far a split leaks: source videos with clips on both sides, and the test clips cut from them."""
-    train_groups, test_groups = set(train.groups), test.groups
-    copied = np.isin(test.column("digest"), train.column("digest"))
-    leaking = [group for group, copy in zip(test_groups, copied, strict=True) if copy or group in train_groups]
-    return {"source_videos": len(set(leaking)), "test_clips": len(leaking)}
