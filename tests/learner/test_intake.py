@@ -62,6 +62,13 @@ def test_what_may_be_footage_is_named_and_fails_the_command(vidcl, model, comman
     assert "Error: 2 clips" in printed
 
 
+def test_a_run_reports_recordings_on_both_sides_of_a_given_split(vidcl):
+    names = [f"{part}/{label}/day1/1.mp4" for part in ("train", "test") for label in ("bus", "cat")]
+    vidcl("prepare", "folder", clips("data", *names, "test/cat/day2/1.mp4", "train/bus/day2/1.mp4"), "--out", "store")
+    printed = vidcl("train", "learn", "data.root=store", "data.tasks=1", "output=run", *SMALL_WORDS)
+    assert "Evaluated on 3 clips (test); 2 of them come from 2 source videos" in printed
+
+
 def test_sidecar_files_alone_are_named_and_fail_nothing(vidcl, model):
     data = clips("data", "bus/1.mp4")
     (data / "bus" / "1.srt").write_text("hello")
@@ -89,6 +96,7 @@ def test_folders_that_differ_only_in_how_an_accent_is_encoded(vidcl, model):
 def test_photos_are_separate_clips_and_frames_are_one(vidcl, model):
     save_all(photos(6), Path("data/bus/phone"), "IMG_{:04d}.png")
     save_all(frames(6), Path("data/cat/take"), "IMG_{:04d}.png")
+    assert "clips: 6 train, 1 test" in vidcl("prepare", "folder", "data", "--out", "store")
     assert "on 7 clips" in vidcl("evaluate", model, "data")
     assert "on 7 clips" in vidcl("calibrate", model, "data")
     assert "on 12 clips" in vidcl("evaluate", model, "data", "--no-frame-folders")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from vidcl.cli.options import Overrides, Plugins, run_plugins
+from vidcl.cli.options import FrameFolders, Overrides, Plugins, run_plugins
 from vidcl.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,9 +18,6 @@ Model = Annotated[Path, Argument(help="A model folder, such as a run's model/.")
 Data = Annotated[Path, Argument(help="Class folders, or a CSV or .xlsx file with the columns path and label.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
 Everything = Annotated[bool, Option("--all", help="List every class and every skipped file.")]
-FrameFolders = Annotated[
-    bool | None, Option(help="Read every subfolder of numbered images as one clip, or none. By default, by their look.")
-]
 
 
 def _load(model: Path, plugins: list[Path] | None) -> "Learner":

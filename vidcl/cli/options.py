@@ -6,6 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+FrameFolders = Annotated[
+    bool | None, Option(help="Read every subfolder of numbered images as one clip, or none. By default, by their look.")
+]
 Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=2.")]
 Plugins = Annotated[
     list[Path] | None,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from vidcl.cli.options import FrameFolders
 from vidcl.errors import InputError, import_extra
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ def hmdb51(
 @source
 def folder(
     directory: Annotated[Path, Argument(help="DIR/<class>/* or DIR/{train,val,test}/<class>/*.")],
-    frame_folders: Annotated[bool, Option(help="Read a class's subfolder of numbered images as one clip.")] = True,
+    frame_folders: FrameFolders = None,
     test_fraction: TestFraction = 0.2,
     seed: Seed = 0,
 ) -> "Source":
@@ -134,7 +135,7 @@ def csv(
     test_fraction: TestFraction = 0.2,
     seed: Seed = 0,
 ) -> "Source":
-    """A CSV file that lists videos, segments, images or folders of frames."""
+    """A CSV or .xlsx file that lists videos, segments, images or folders of frames."""
     from vidcl.data.sources.own import read_csv
     from vidcl.data.splitting import Draw
 

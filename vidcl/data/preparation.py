@@ -22,11 +22,19 @@ from vidcl.data.splitting import Draw
 from vidcl.data.store import PARTS_FOLDER, STORE_FILE, Store
 from vidcl.errors import DamagedError, InputError
 from vidcl.files import foreign_entries, sole_writer
-from vidcl.progress import say, tracking
+from vidcl.progress import say, tracking, with_causes
 
 PART_SECONDS = 20.0
 PART_BYTES = 128 * 2**20
 UNDRAWN = "unassigned"  # the split of a row until one is drawn, which needs its decoded clip
+
+
+class NothingReadableError(InputError):
+    """Every file failed, and a store cannot be empty."""
+
+    def __init__(self, causes: dict[str, str]) -> None:
+        super().__init__(with_causes("No file could be read:", causes))
+        self.causes = causes
 
 
 def prepare(
@@ -61,8 +69,7 @@ def prepare(
         work.decode(rows, workers, stall_seconds)
         rows = [row for row in rows if row.name not in work.unreadable]
         if not rows:
-            causes = [f"  {name}: {cause}" for name, cause in work.unreadable.items()]
-            raise InputError("\n".join(["No file could be read:", *causes[:20]]))
+            raise NothingReadableError(work.unreadable)
         labels = {name: label for label, name in enumerate(manifest.classes)}
         with closing(work):
             rows, meta = _arrange(manifest, rows, work, draw, _describe(manifest, settings, work))

@@ -10,10 +10,8 @@ import numpy as np
 from vidcl.config.schema import ModelConfig
 from vidcl.data.clips import Clips
 from vidcl.data.decoding.jobs import Job, Settings, digests
-from vidcl.data.decoding.pool import run_jobs
 from vidcl.data.manifest import Manifest, Row, rows_by_file
-from vidcl.data.preparation import prepare
-from vidcl.errors import InputError
+from vidcl.data.preparation import NothingReadableError, prepare
 
 
 def decoding_for(model: ModelConfig, frames: int) -> Settings:
@@ -64,14 +62,6 @@ class Decoded:
     skipped: dict[str, str]  # name -> cause
 
 
-def _failures(rows: Sequence[Row], settings: Settings) -> dict[str, str]:
-    """Why each row that has a file cannot be read, by name."""
-    by_file = rows_by_file(rows)
-    results = run_jobs([Job(path, [row.span for row in own]) for path, own in by_file.items()], settings)
-    pairs = (zip(own, outcomes, strict=True) for own, outcomes in zip(by_file.values(), results, strict=True))
-    return {row.name: outcome.cause for pair in pairs for row, outcome in pair if not outcome.clip}
-
-
 def decode(rows: Sequence[Row], known: Sequence[str], settings: Settings, folder: Path) -> Decoded:
     """Labels are positions in `known + new_classes`."""
     skipped = {row.name: "no such file" for row in rows if not row.found}
@@ -80,11 +70,8 @@ def decode(rows: Sequence[Row], known: Sequence[str], settings: Settings, folder
     names = sorted({row.label for row in rows})
     try:
         store = prepare(Manifest("own", "none", names, [replace(row, split="train") for row in rows]), folder, settings)
-    except InputError:  # a store cannot be empty, but the caller may have other work to keep
-        skipped |= _failures(rows, settings)
-        if len(skipped) < len(rows):
-            raise
-        return Decoded(Clips.empty(), [], skipped)
+    except NothingReadableError as error:  # the caller may have other work to keep
+        return Decoded(Clips.empty(), [], skipped | error.causes)
     clips = Clips.of(store)
     new_classes = [names[label] for label in np.unique(clips.labels) if names[label] not in known]
     number = {name: label for label, name in enumerate([*known, *new_classes])}

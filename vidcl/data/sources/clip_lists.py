@@ -33,7 +33,7 @@ def read_csv(path: Path, known: Sequence[str] = ()) -> Manifest:
 
     A sheet named train, val or test gives that split. Classes are spelt as in `known`, where they are in it.
     """
-    notes = Counter[str]()
+    notes, folder = Counter[str](), path.parent
     tables = [(table, find_columns(table, notes)) for table in read_tables(path, REQUIRED, notes)]
     if len(tables) > 1:
         notes[f"sheets read as one list: {', '.join(table.sheet for table, _ in tables)}"] = len(tables)
@@ -46,7 +46,7 @@ def read_csv(path: Path, known: Sequence[str] = ()) -> Manifest:
         label, split = classes[line.text(columns.label)], line.split(columns.split) or sheet_split
         if has_splits and not split:
             raise line.error(f"'{columns.split or 'split'}' is empty")
-        file, found = _locate(path.parent, given)
+        file, found = _locate(folder, given)
         if span.end == span.start:
             notes["segments of zero length, skipped"] += 1
         elif (file, span) in listed:
@@ -57,6 +57,6 @@ def read_csv(path: Path, known: Sequence[str] = ()) -> Manifest:
             notes["repeated rows, read once"] += 1
         else:
             name = claim_name(given if span == WHOLE else f"{given}#{span.start}-{span.end or ''}", taken)
-            group = line.text(columns.group) or group_of(file)
+            group = line.text(columns.group) or (group_of(file) if found else name)
             listed[file, span] = Row(name, label, split, group, file if found else None, span), line
     return Manifest.of_rows("csv", [row for row, _ in listed.values()], notes)
