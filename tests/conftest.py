@@ -19,6 +19,34 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """No test may read or fill the user's feature cache."""
+    os.environ["VIDCL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("VIDCL_CACHE_SIZE", None)
+
+
+@pytest.fixture
+def empty_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("VIDCL_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+    return folder
+
+
+@pytest.fixture
+def encoded(empty_cache, monkeypatch):
+    """The number of clips in each pass through an encoder, from an empty cache on."""
+    from vidcl.features.cached_feed import CachedFeed
+
+    counts, real = [], CachedFeed._encode
+
+    def spy(feed, frames, clips):
+        counts.append(clips)
+        return real(feed, frames, clips)
+
+    monkeypatch.setattr(CachedFeed, "_encode", spy)
+    return counts
+
+
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
     """Six classes of six training and two test videos, laid out like UCF-101."""

@@ -4,6 +4,7 @@ from vidcl import InputError
 from vidcl.benchmark.grid import expand
 from vidcl.config import load_config
 from vidcl.config.loading import BUNDLED
+from vidcl.encoders.transformers_models import TransformersModel
 from vidcl.methods import METHODS, resolve
 
 
@@ -87,7 +88,8 @@ def test_a_regulariser_that_is_overridden_away_takes_its_options_along(tmp_path)
 
 
 @pytest.mark.parametrize("path", sorted(BUNDLED.rglob("*.yaml")), ids=lambda path: path.stem)
-def test_every_shipped_config_and_sweep_resolves_to_distinct_runs(path):
+def test_every_shipped_config_and_sweep_resolves_to_distinct_runs(path, monkeypatch):
+    monkeypatch.setattr(TransformersModel, "defaults", lambda backbone: {})  # they would be downloaded
     runs = [(config.data.root, str(resolve(config).identity())) for config in expand(str(path), {})]
     assert runs
     assert len(set(runs)) == len(runs)

@@ -33,7 +33,7 @@ def test_the_plugin_example_works_as_printed(vidcl, video_store, tmp_path):
         == 0.02
     )
     mine, plain = (load_file(next((tmp_path / name / "model").glob("state-*"))) for name in ("mine", "plain"))
-    assert not torch.equal(mine["head/weight"], plain["head/weight"])
+    assert not torch.equal(mine["network/head/weight"], plain["network/head/weight"])
     assert "6 classes" in vidcl("inspect", "mine")
 
 

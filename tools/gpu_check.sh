@@ -10,7 +10,7 @@ export PYTHONPATH=$PWD
 "$python" -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "No CUDA device.")' || exit
 mkdir -p "$out"
 status=0
-timeout 240 "$python" -m pytest tests/learner/test_cuda.py || status=1
+timeout 240 "$python" -m pytest tests/engine/test_cuda.py || status=1
 timeout 90 "$python" tools/benchmarks/run.py --part steps --size large --out "$out/steps.json" || status=1
 timeout 240 "$python" -m vidcl sweep paper/cifar100_er regularizers=none,im train.epochs=10 \
     "data.root=$store" --jobs 2 --out "$out" || status=1

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import TypeVar
 
 T = TypeVar("T")
+MOST_CHOICES = 60
 
 
 class InputError(Exception):
@@ -30,7 +31,10 @@ class Stopped(Exception):
 def suggestion(name: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     nearest = difflib.get_close_matches(name, choices, n=1)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices) or 'nothing'}."
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    more = f" and {len(choices) - MOST_CHOICES} more" if len(choices) > MOST_CHOICES else ""
+    return f"Choose from: {', '.join(choices[:MOST_CHOICES]) or 'nothing'}{more}."
 
 
 def look_up(registry: Mapping[str, T], name: str, kind: str) -> T:

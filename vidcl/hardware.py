@@ -1,8 +1,5 @@
 """Choosing the device and precision, and moving data there."""
 
-import ctypes
-import platform
-
 import numpy as np
 import torch
 
@@ -19,8 +16,6 @@ def choose_device(name: str) -> torch.device:
         name = next(kind for kind, found in present.items() if found)
     if not present[name]:
         raise InputError(f"train.device={name}, but PyTorch finds no such device. Use train.device=auto.")
-    if name == "cpu":
-        keep_freed_memory()
     if name != "cuda":
         return torch.device(name)
     torch.backends.cudnn.deterministic = True  # a resumed run must end as an unbroken one would
@@ -28,13 +23,12 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", distributed.local_rank())
 
 
-def choose_precision(name: str, device: torch.device, backbone: str = "") -> str:
+def choose_precision(name: str, device: torch.device, trusts_cpu_bf16: bool = True) -> str:
     if name != "auto":
         return name
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    # In bf16 on a CPU, X3D's depthwise 3D convolutions are slower, and get wrong gradients.
-    return "bf16" if device.type == "cpu" and cpu_has_bf16() and not backbone.startswith("x3d") else "fp32"
+    return "bf16" if device.type == "cpu" and cpu_has_bf16() and trusts_cpu_bf16 else "fp32"
 
 
 def cpu_has_bf16() -> bool:
@@ -42,13 +36,8 @@ def cpu_has_bf16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse activation buffers; by default it unmaps them and faults them in again each step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL("libc.so.6")
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
 
 
 def memory_capacity(device: torch.device) -> int:

@@ -5,29 +5,37 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from vidcl.config import Config, build
-from vidcl.config.loading import merge
+from vidcl.config.loading import flatten, merge
 from vidcl.errors import InputError, look_up
-from vidcl.memory.frames import FRAME_POLICIES
-from vidcl.memory.selectors import RESERVOIR, SELECTORS
-from vidcl.models.backbones import expected_normalisation
-from vidcl.models.temporal import VIDEO_BACKBONES
+from vidcl.memory.bank import FeatureBank
+from vidcl.memory.base import Memory
+from vidcl.memory.replay import ReplayMemory
+from vidcl.memory.selectors import RESERVOIR
+from vidcl.models.assembly import check_model
+from vidcl.models.backbones import find_backbone
+from vidcl.readouts import READOUTS, Readout
+from vidcl.readouts.base import ReadoutOptions
 from vidcl.terms import TERMS, Term
+
+# The settings that only gradient steps read, and those that only a memory of frames reads.
+_OF_TRAINING = frozenset(
+    {"model.dropout", "model.head", "model.cosine", "model.tail", "model.tail_width", "augment.flip", "augment.views"}
+    | {f"train.{key}" for key in Config().identity()["train"] if key != "precision"}
+)
+_OF_FRAMES = frozenset({"mirror_means"} | {f"memory.{key}" for key in Config().identity()["memory"] if key != "size"})
 
 
 @dataclass(frozen=True)
 class Method:
-    terms: tuple[str, ...]
+    terms: tuple[str, ...]  # without any, no gradient step is taken
     # What a main batch holds: the task's clips; clips drawn from the task and the memory shuffled
     # together; or the task's clips followed by a draw from the memory.
     pool: Literal["new", "merged", "joined"] = "new"
     defaults: Mapping[str, Any] = field(default_factory=dict)  # for the settings that a config leaves out
-    has_memory: bool = True
+    memory: type[Memory] = ReplayMemory
+    readouts: tuple[str, ...] = ("linear", "nme")  # those that a benchmark reports, besides `readout`
+    unused: frozenset[str] = frozenset()  # settings that would do nothing, and are refused
     all_at_once: bool = False  # a benchmark gives it every task together
-
-    @property
-    def trains(self) -> bool:
-        """False for a method that leaves the network frozen, and only fits a readout to its features."""
-        return bool(self.terms)
 
 
 _HERDING = {"memory.selector": "herding", "readout": "nme"}
@@ -35,8 +43,8 @@ _RESERVOIR = {"memory.selector": RESERVOIR}
 _PER_TASK = {"memory.selector": "random", "memory.balance": "task"}
 
 METHODS = {
-    "finetune": Method(("ce",), has_memory=False),
-    "joint": Method(("ce",), has_memory=False, all_at_once=True),
+    "finetune": Method(("ce",), memory=Memory, readouts=("linear",)),
+    "joint": Method(("ce",), memory=Memory, readouts=("linear",), all_at_once=True),
     "replay": Method(("ce",), "merged"),
     "icarl": Method(("ce", "distillation"), "merged", _HERDING),
     "icarl_mammoth": Method(("bce",), "merged", _HERDING | {"mirror_means": True}),
@@ -52,28 +60,62 @@ METHODS = {
     "agem": Method(("ce", "agem"), "new", _PER_TASK),
     "task_replay": Method(("ce",), "joined", _PER_TASK),
     "esr": Method(("ce", "fea"), "joined", _PER_TASK | {"memory.selector": "esr"}),
-    # No terms, so nothing trains. It keeps features instead of frames.
-    "frozen": Method((), defaults={"readout": "ridge"}, has_memory=False),
+    "frozen": Method(
+        (), defaults={"readout": "ridge"}, memory=FeatureBank, readouts=(), unused=_OF_TRAINING | _OF_FRAMES
+    ),
 }
+
+
+def method_of(config: Config) -> Method:
+    return look_up(METHODS, config.method, "method")
+
+
+def frozen_part(config: Config) -> str:
+    """What of the backbone is the encoder: `none`, `all`, or everything up to the layer that is named."""
+    return config.model.freeze or ("none" if method_of(config).terms else "all")
 
 
 def resolve(config: Config) -> Config:
     """The config with every setting spelt out. Refuses combinations that make no sense."""
-    method = look_up(METHODS, config.method, "method")
-    defaults = {**expected_normalisation(config.model), **method.defaults}
-    config = build(Config, merge(merge({}, defaults), config.model_dump(exclude_unset=True)))
+    method = method_of(config)
+    defaults = {**find_backbone(config.model).defaults(), **method.defaults}
+    config = build(Config, merge(merge({}, defaults), _own_settings(config, method)))
     terms = build_terms(config)
-    look_up({**SELECTORS, RESERVOIR: None}, config.memory.selector, "memory.selector")
-    look_up(FRAME_POLICIES, config.memory.frame_policy, "memory.frame_policy")
-    for problem, applies in _conflicts(config, method, terms).items():
-        if applies:
-            raise InputError(problem)
+    _check_terms(config, method, terms)
+    _check_readouts(config, method)
+    _check_freezing(config, method)
+    method.memory.check_settings(config)
+    check_model(config.model, frozen_part(config))
     return build(Config, config.model_dump() | {"terms": {name: t.model_dump() for name, t in terms.items()}})
+
+
+def _own_settings(config: Config, method: Method) -> dict[str, Any]:
+    """What the config sets, less what a file chose for another method.
+
+    Kept, a file's selector and readout would make `method=esr` something other than ESR. The frames that a memory
+    keeps are a budget, which stays unless the new method has its own.
+    """
+    choices = {key for preset in METHODS.values() for key in preset.defaults} - {"memory.frames"}
+    settings = config.model_dump(exclude_unset=True)
+    for key in config._inherited & {*choices, *method.defaults, *method.unused}:
+        section, _, name = key.rpartition(".")
+        (settings.get(section, {}) if section else settings).pop(name, None)
+    return settings
+
+
+def refuse_unused(config: Config, before: Config | None = None) -> None:
+    """Refuse settings that the method never reads, where they differ from `before` or else from the defaults."""
+    given, usual = flatten(config.model_dump()), flatten((before or Config()).model_dump())
+    if unused := sorted(key for key in method_of(config).unused if given[key] != usual[key]):
+        raise InputError(
+            f"method={config.method} does not use {', '.join(unused)}. Leave that out, or choose a recipe that "
+            "trains, such as ucf101_icarl_im_fast."
+        )
 
 
 def build_terms(config: Config) -> dict[str, Term]:
     """The method's terms, then the regularisers that it does not have already."""
-    own = look_up(METHODS, config.method, "method").terms
+    own = method_of(config).terms
     extras = {name: term for name, term in TERMS.items() if not term.classifies}
     classes = {name: TERMS[name] for name in own} | {
         name: look_up(extras, name, "regularizer") for name in config.regularizers
@@ -88,43 +130,51 @@ def build_terms(config: Config) -> dict[str, Term]:
     return {name: build(term, config.terms.get(name) or {}, f"terms.{name}.") for name, term in classes.items()}
 
 
-def _conflicts(config: Config, method: Method, terms: Mapping[str, Term]) -> dict[str, bool]:
-    name, memory, model = config.method, config.memory, config.model
-    needy = ", ".join(key for key, term in terms.items() if term.needs_memory)
-    frozen, descriptor = not method.trains, model.temporal == "descriptor"
-    reservoir = method.has_memory and memory.selector == RESERVOIR
-    return {
-        f"{needy} needs a memory, and method={name} keeps none. Use a method such as replay.": (
-            bool(needy) and not method.has_memory
-        ),
-        f"readout={config.readout} needs a memory, and method={name} keeps none. Use readout=linear.": (
-            config.readout != "linear" and not method.has_memory and not frozen
-        ),
-        "method=frozen takes no gradient step, so a regulariser has nothing to act on. Use regularizers=none.": (
-            frozen and bool(terms)
-        ),
-        "method=frozen has one readout and counts its features by the clip. Use readout=ridge and "
-        "memory.unit=clips.": frozen and (config.readout != "ridge" or memory.unit != "clips"),
-        "model.temporal=descriptor is for method=frozen. To train, use model.temporal=tsn or tsm.": (
-            descriptor and not frozen
-        ),
-        "model.temporal=descriptor needs model.segments to be 4 or more and a multiple of model.keyframes, "
-        "and no model.bottleneck.": descriptor
-        and (model.segments < 4 or model.segments % model.keyframes > 0 or model.bottleneck is not None),
-        f"method={name} needs memory.size above 0. To train without a memory, use method=finetune.": (
-            method.has_memory and memory.size == 0
-        ),
-        "readout=nme needs an exemplar of every class, which a reservoir or a memory balanced by task does "
-        "not promise. Use memory.selector=herding with memory.balance=class, or readout=linear.": (
-            config.readout == "nme" and (reservoir or memory.balance == "task")
-        ),
-        "A reservoir has a fixed number of slots, so it cannot keep to a budget in bytes. "
-        "Use memory.unit=clips or frames, or memory.selector=random.": reservoir and memory.unit == "bytes",
-        "The main classification loss needs a weight above 0.": any(
-            term.classifies and term.weight == 0 for term in terms.values()
-        ),
-        f"{model.backbone} models time itself. Use model.temporal=tsn with it.": (
-            model.backbone in VIDEO_BACKBONES and model.temporal != "tsn"
-        ),
-        "model.temporal=tsm needs model.segments of 2 or more.": model.temporal == "tsm" and model.segments < 2,
-    }
+def chosen_readouts(config: Config) -> dict[str, tuple[type[Readout], ReadoutOptions]]:
+    """Each readout's class and options: the method's, the one that predicts, and those listed under `readouts`."""
+    chosen = {}
+    for name in (*method_of(config).readouts, config.readout, *config.readouts):
+        kind = look_up(READOUTS, name, "readout")
+        chosen[name] = kind, build(kind.Options, config.readouts.get(name) or {}, f"readouts.{name}.")
+    return chosen
+
+
+def _check_terms(config: Config, method: Method, terms: Mapping[str, Term]) -> None:
+    if terms and not method.terms:
+        raise InputError(
+            f"method={config.method} takes no gradient step, so a regulariser has nothing to act on. "
+            "Use regularizers=none."
+        )
+    for name, term in terms.items():
+        if term.needs_memory and not method.memory.has_frames:
+            raise InputError(
+                f"{name} needs a memory, and method={config.method} keeps none. Use a method such as replay."
+            )
+        if term.classifies and term.weight == 0:
+            raise InputError("The main classification loss needs a weight above 0.")
+
+
+def _check_readouts(config: Config, method: Method) -> None:
+    for name, (kind, _) in chosen_readouts(config).items():
+        if kind.needs_examples and not method.memory.has_examples:
+            raise InputError(
+                f"readout={name} needs a memory, and method={config.method} keeps none. Use readout=linear."
+            )
+        if kind.needs_trained_head and not method.terms:
+            raise InputError(f"readout={name} needs training, and method={config.method} has none. Use readout=ridge.")
+    may_lose_a_class = config.memory.selector == RESERVOIR or config.memory.balance == "task"
+    if READOUTS[config.readout].needs_every_class and may_lose_a_class:
+        raise InputError(
+            f"readout={config.readout} needs an exemplar of every class, which a reservoir or a memory balanced by "
+            "task does not promise. Use memory.selector=herding with memory.balance=class, or readout=linear."
+        )
+
+
+def _check_freezing(config: Config, method: Method) -> None:
+    frozen = frozen_part(config)
+    if frozen != "all" and not method.terms:
+        raise InputError(f"method={config.method} trains no layer, so model.freeze can only be all.")
+    if frozen == "all" and config.train.backbone_lr:
+        raise InputError("train.backbone_lr has nothing to act on, since the whole backbone is frozen.")
+    if frozen == "none" and config.augment.views > 1:
+        raise InputError("augment.views is for a frozen encoder. Without one, every epoch draws new views.")

@@ -10,7 +10,7 @@ Any file may be a link. Its target is used only if it has the recorded SHA-256, 
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -31,9 +31,9 @@ from vidcl.files import (
 )
 
 MANIFEST = "model.json"
-FORMAT, VERSION = "vidcl-model", 1
+FORMAT, VERSION = "vidcl-model", 2
 MAX_FILE_BYTES = 2**40
-_FILE_NAME = re.compile(r"(backbone|state|memory)-[0-9a-f]{16}\.(safetensors|h5)")
+_FILE_NAME = re.compile(r"(backbone|encoder|tail|blueprint|state|memory)-[0-9a-f]{16}\.(safetensors|h5)")
 Record = dict[str, Any]
 
 
@@ -68,18 +68,31 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"{folder} is not a model and holds other files, such as '{others[0]}'.")
 
 
-def add_file(folder: Path, role: str, content: bytes | Path) -> dict[str, str]:
-    """Put tensors, or a copy of a clip file, into the folder unless it has them already."""
+def reuse_file(folder: Path, entry: Mapping[str, str], others: Iterable[Path] = ()) -> bool:
+    """Whether `folder` has the file already, or could take it from one of the `others`, by a hard link if possible."""
+    for place in (folder, *others):
+        path = place / entry["name"]
+        # A link gives way to a file, so that what is saved does not depend on another folder.
+        with suppress(FileNotFoundError):  # another run may delete its checkpoint at any moment
+            if not path.is_symlink() and path.is_file() and file_hash(path) == entry["sha256"]:
+                if place != folder:
+                    with replacing(folder / entry["name"]) as partial:
+                        link_or_copy(path, partial)
+                return True
+    return False
+
+
+def add_file(folder: Path, role: str, content: bytes | Path, others: Iterable[Path] = ()) -> dict[str, str]:
+    """Put tensors, or a copy of a clip file, into the folder unless `reuse_file` can."""
     digest = file_hash(content) if isinstance(content, Path) else hashlib.sha256(content).hexdigest()
-    path = folder / f"{role}-{digest[:16]}{'.h5' if isinstance(content, Path) else '.safetensors'}"
-    # A link gives way to a file, so that what is saved does not depend on another folder.
-    if path.is_symlink() or not path.is_file() or file_hash(path) != digest:
-        with replacing(path) as partial:
+    entry = {"name": f"{role}-{digest[:16]}{'.h5' if isinstance(content, Path) else '.safetensors'}", "sha256": digest}
+    if not reuse_file(folder, entry, others):
+        with replacing(folder / entry["name"]) as partial:
             if isinstance(content, Path):
                 link_or_copy(content, partial)
             else:
                 partial.write_bytes(content)
-    return {"name": path.name, "sha256": digest}
+    return entry
 
 
 def commit(folder: Path, current: Record, previous: Record | None) -> None:

@@ -10,7 +10,7 @@ import sys
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import ROOT, arguments, command, run_process, tiny_config
+from support import ROOT, TAILS, arguments, command, run_process, tiny_config
 
 from vidcl.benchmark.run import run
 from vidcl.files import sole_writer
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 # Sends a signal to the process of the last rank, in the second step of the second task.
 SABOTAGE = """
 import os
-from vidcl.learner.training import Training
+from vidcl.engine.training import Training
 
 real = Training.take_step
 
@@ -32,6 +32,10 @@ def take_step(training, plan):
 
 Training.take_step = take_step
 """
+
+
+TWO_RANKS = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+TWO_RANKS += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", ROOT / "tools" / "train.py"]
 
 
 def sabotage(folder, number):
@@ -114,9 +118,7 @@ def test_a_run_ends_with_its_killed_sweep_and_needs_no_standard_input_for_that(v
 def test_two_ranks_equal_one_process_even_after_a_rank_is_killed(video_store, tmp_path):
     changes = {"model.backbone": "tiny_without_norm", "regularizers": "im+agem", "train.batch_size": 5}
     changes |= {"train.drop_last": False, "memory.selector": "energy", "train.lr": 0.3}
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", ROOT / "tools" / "train.py"]
-    launch += arguments(video_store, changes | {"output": tmp_path / "two"})
+    launch = TWO_RANKS + arguments(video_store, changes | {"output": tmp_path / "two"})
     assert subprocess.run([*launch, sabotage(tmp_path, 9)], capture_output=True, timeout=300).returncode
     resumed = subprocess.run(launch, capture_output=True, text=True, timeout=300)
     assert resumed.returncode == 0, resumed.stderr
@@ -124,5 +126,42 @@ def test_two_ranks_equal_one_process_even_after_a_rank_is_killed(video_store, tm
     run(tiny_config(video_store, changes | {"output": str(tmp_path / "one")}))
     (matrix, files), (expected_matrix, expected_files) = outcome(tmp_path / "two"), outcome(tmp_path / "one")
     assert (matrix, files["memory"]) == (expected_matrix, expected_files["memory"])
-    two, one = (load_file(next((tmp_path / name / "model").glob("backbone-*"))) for name in ("two", "one"))
+    two, one = (load_file(next((tmp_path / name / "model").glob("tail-*"))) for name in ("two", "one"))
+    assert all(torch.allclose(two[name], one[name], atol=1e-5) for name in one)
+
+
+SIGNAL_IN_SELECTION = """
+import os, signal, time
+import vidcl.benchmark.run
+from vidcl.memory.selectors import SELECTORS
+
+vidcl.benchmark.run.UNSAVED_SECONDS = 0
+
+def endless(candidates, count, rng):
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(1000)
+
+SELECTORS["herding"] = endless
+"""
+
+
+def test_a_signal_during_selection_stops_the_run_at_once_with_its_training_saved(
+    vidcl, video_store, tmp_path, unbroken
+):
+    (tmp_path / "slow.py").write_text(SIGNAL_IN_SELECTION)
+    words = "train", *arguments(video_store, {"output": tmp_path / "run"})
+    stopped = run_process(*words, f"--plugin={tmp_path / 'slow.py'}")
+    assert stopped.returncode == 128 + signal.SIGTERM
+    assert load_file(next((tmp_path / "run" / "checkpoint").glob("state-*")))["training/done"] == 3
+    vidcl(*words)
+    assert outcome(tmp_path / "run") == unbroken
+
+
+def test_two_ranks_fill_one_cache_and_equal_one_process(video_store, tmp_path, encoded):
+    changes = TAILS["last layers"] | {"model.backbone": "tiny_without_norm", "model.dropout": 0}
+    words = arguments(video_store, changes | {"output": tmp_path / "two"})
+    subprocess.run(TWO_RANKS + words, check=True, capture_output=True, timeout=300)
+    run(tiny_config(video_store, changes | {"output": str(tmp_path / "one")}))
+    assert not encoded
+    two, one = (load_file(next((tmp_path / name / "model").glob("tail-*"))) for name in ("two", "one"))
     assert all(torch.allclose(two[name], one[name], atol=1e-5) for name in one)

@@ -9,7 +9,7 @@ from vidcl.benchmark.run import run
 from vidcl.config import load_config
 from vidcl.data.preparation import prepare
 from vidcl.data.sources import ucf101
-from vidcl.learner.training import Training
+from vidcl.engine.training import Training
 
 
 def test_the_demo_remembers_what_finetuning_forgets(tmp_path, monkeypatch):

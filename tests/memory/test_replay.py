@@ -1,3 +1,4 @@
+import gc
 import shutil
 
 import numpy as np
@@ -8,6 +9,10 @@ from support import learn, start
 
 from vidcl import InputError
 from vidcl.config.schema import MemoryConfig
+from vidcl.data import codecs
+from vidcl.data.clip_file import HEADER_BYTES
+from vidcl.engine.learning import check_task
+from vidcl.engine.saving import read_state, saved_config, write_state
 from vidcl.memory.budget import Budget
 from vidcl.memory.frames import FRAME_POLICIES
 
@@ -84,8 +89,41 @@ def test_old_videos_can_be_deleted(video_store, tmp_path):
 def test_the_least_budget_that_is_named_works(video_store, unit):
     learner, scenario = start(video_store, {"memory.size": 5, "memory.unit": unit})
     with pytest.raises(InputError, match="The least is") as refusal:
-        learner.check(scenario.train)
+        check_task(learner, scenario.train)
     least = int(str(refusal.value).split()[-1].rstrip("."))
-    assert least == {"clips": 6, "frames": 48}.get(unit, least)
-    learner, scenario = start(video_store, {"memory.size": least, "memory.unit": unit})
-    assert set(learn(learner, scenario).memory.clips.labels) == set(range(6))
+    memory = learn(*start(video_store, {"memory.size": least, "memory.unit": unit})).memory
+    assert sorted(memory.clips.labels) == list(range(6))
+    used = memory.usage()[unit]
+    # In bytes the figure is a bound, since it reckons with the largest headers and the costliest clips.
+    assert used <= least < used + HEADER_BYTES if unit == "bytes" else used == least == {"clips": 6, "frames": 48}[unit]
+
+
+@pytest.mark.parametrize("method", ["er", "der"])
+def test_a_reservoir_shrinks_to_a_smaller_budget(video_store, tmp_path, method):
+    learner, scenario = start(video_store, {"method": method})
+    record = write_state(learn(learner, scenario, 2), tmp_path)
+    before = dict(zip(learner.memory.clips.names, learner.memory.logits if method == "der" else range(12), strict=True))
+    smaller = read_state(saved_config(tmp_path, record, {"memory.size": 5}), tmp_path, record)
+    memory = learn(smaller, scenario).memory
+    assert len(memory.clips) == 5
+    if method == "der":
+        kept = [(name, row) for name, row in zip(memory.clips.names, memory.logits, strict=True) if name in before]
+        assert kept
+        assert all(row[:2].equal(before[name][:2]) for name, row in kept)
+
+
+def test_a_missing_x264_is_named_before_any_training(video_store, image_store, monkeypatch):
+    monkeypatch.setattr(codecs, "has_x264", lambda: False)
+    learner, scenario = start(video_store)
+    with pytest.raises(InputError, match="memory.codec=jpeg"):
+        check_task(learner, scenario.train)
+    for store, changes in ((video_store, {"memory.codec": "jpeg"}), (image_store, {})):
+        learner, scenario = start(store, changes)
+        check_task(learner, scenario.train)
+        assert len(learn(learner, scenario, 1).memory.clips) == 12
+
+
+def test_superseded_memory_files_are_deleted(video_store):
+    learner = learn(*start(video_store))
+    gc.collect()
+    assert list(learner.fixtures.scratch.folder.iterdir()) == [learner.memory.file.path]

@@ -1,4 +1,4 @@
-"""The bookkeeping around CUDA graphs, on a CPU. tests/learner/test_cuda.py has the real ones."""
+"""The bookkeeping around CUDA graphs, on a CPU. tests/engine/test_cuda.py has the real ones."""
 
 from contextlib import contextmanager, nullcontext
 from unittest.mock import Mock, patch
@@ -9,8 +9,8 @@ from support import learn, noise, start, weights
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from vidcl.data.loading import Batch
 from vidcl.models import capture
+from vidcl.models.network import Batch
 
 
 class Graph(TorchDispatchMode):
@@ -81,9 +81,9 @@ def test_a_capture_leaves_an_earlier_pass_fit_for_its_backward(image_store, repl
     batch, gradients = Batch(torch.from_numpy(noise(4, 16, 16)), None, torch.zeros(4)), []
     replayed, eager = start(image_store)[0], start(image_store)[0]
     graphs = replaying(replayed)
-    for network in (replayed.network, eager.network):
+    for network in (replayed.network.train(), eager.network.train()):
         sum(network.encode(batch).square().sum() for _ in range(2)).backward()
-        gradients.append(torch.cat([weight.grad.flatten() for weight in network.trunk.parameters()]))
+        gradients.append(torch.cat([weight.grad.flatten() for weight in network.tail.parameters()]))
     assert len(graphs) == 2
     assert torch.equal(*gradients)
 
@@ -92,5 +92,5 @@ def test_a_pass_that_would_take_too_much_memory_stays_eager(video_store, replayi
     monkeypatch.setattr(capture._Graphs, "rehearse", lambda graphs: 2**60)
     learner, scenario = start(video_store)
     graphs = replaying(learner)
-    assert learn(learner, scenario).tasks_done == 3
+    assert learn(learner, scenario).ledger.tasks_done == 3
     assert not graphs

@@ -8,15 +8,17 @@ from safetensors.torch import save_file
 from vidcl import InputError
 from vidcl.config import load_config
 from vidcl.config.schema import ModelConfig
-from vidcl.data.loading import Batch
+from vidcl.encoders.temporal_shift import shift_in_time
 from vidcl.methods import resolve
-from vidcl.models.network import ClipNetwork
-from vidcl.models.small_resnet import WideConv
-from vidcl.models.temporal import shift_in_time
+from vidcl.models.assembly import divide
+from vidcl.models.backbones import find_backbone, new_backbone
+from vidcl.models.network import Batch, ClipNetwork
+from vidcl.models.passes import WideConv
 
 
 def network(classes=3, **settings):
-    built = ClipNetwork(ModelConfig(**{"backbone": "tiny", "pretrained": False, "segments": 4, "size": 32} | settings))
+    config = ModelConfig(**{"backbone": "tiny", "pretrained": False, "segments": 4, "size": 32} | settings)
+    built = ClipNetwork(config, divide(new_backbone(find_backbone(config))[0], config, "none")[1]).train()
     built.head.grow(classes, torch.Generator().manual_seed(0), as_linear_layer=True)
     built.place(torch.device("cpu"), torch.float32)
     return built
@@ -55,7 +57,7 @@ def test_a_convolution_as_one_product_has_the_same_values_and_gradients(side, st
 
 
 def test_published_parameter_counts():
-    assert count(network(backbone="resnet34.tv_in1k").trunk) == 21_284_672
+    assert count(network(backbone="resnet34.tv_in1k").tail) == 21_284_672
     assert count(network(100, backbone="cifar_resnet18")) == 11_220_132
     assert count(network(200, backbone="cifar_resnet18")) == 11_271_432
 
@@ -80,9 +82,9 @@ def test_clip_logits_are_the_mean_of_frame_logits():
 )
 def test_a_repeated_frame_is_encoded_once_where_that_changes_nothing(backbone, training, passes):
     tsn, order, seen = network(backbone=backbone).train(training), torch.tensor([0, 0, 0, 0, 1, 1, 2, 2]), []
-    distinct = Batch(batch().frames[:3], order, batch().labels)
-    expected = tsn.encode(replace(distinct, frames=distinct.frames[order], order=None))
-    tsn.trunk.register_forward_hook(lambda module, inputs, output: seen.append(len(output)))
+    distinct = Batch(batch().inputs[:3], order, batch().labels)
+    expected = tsn.encode(replace(distinct, inputs=distinct.inputs[order], order=None))
+    tsn.tail.register_forward_hook(lambda module, inputs, output: seen.append(output.shape[:2].numel()))
     assert torch.allclose(tsn.encode(distinct), expected, atol=1e-6)
     assert seen == [passes]
 
@@ -110,16 +112,16 @@ def test_only_temporal_models_notice_a_reversed_clip(settings, sees_time):
     for module in model.modules():  # some residual branches start switched off
         if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
             torch.nn.init.ones_(module.weight)
-    backwards = replace(clips, frames=clips.frames.unflatten(0, (2, 4)).flip(1).flatten(0, 1))
+    backwards = replace(clips, inputs=clips.inputs.unflatten(0, (2, 4)).flip(1).flatten(0, 1))
     assert torch.allclose(model(clips), model(backwards), atol=2e-3) != sees_time
 
 
 def test_missing_weights_are_an_error_and_a_local_file_is_the_way_out(tmp_path):
     with pytest.raises(InputError, match="model.pretrained to a .safetensors file"):
         network(backbone="test_resnet.r160_in1k", pretrained=True)
-    donor = network(backbone="resnet18").trunk.backbone
+    donor = network(backbone="resnet18").tail.backbone
     save_file({name: value.contiguous() for name, value in donor.state_dict().items()}, tmp_path / "w.safetensors")
-    loaded = network(backbone="resnet18", pretrained=str(tmp_path / "w.safetensors")).trunk.backbone
+    loaded = network(backbone="resnet18", pretrained=str(tmp_path / "w.safetensors")).tail.backbone
     assert torch.equal(loaded.conv1.weight, donor.conv1.weight)
 
 
@@ -127,3 +129,22 @@ def test_missing_weights_are_an_error_and_a_local_file_is_the_way_out(tmp_path):
 def test_an_unknown_backbone_is_refused(name):
     with pytest.raises(InputError, match=name):
         network(backbone=name)
+
+
+def test_an_unknown_backbone_gets_a_short_message():
+    with pytest.raises(InputError) as refusal:
+        network(backbone="zzzzqqqq")
+    assert len(str(refusal.value)) < 500
+
+
+@pytest.mark.parametrize(
+    ("name", "activation"),
+    [("vit_base_patch32_clip_224.openai", "QuickGELU"), ("vit_base_patch32_clip_224.laion2b", "GELU")],
+)
+def test_weights_get_the_activation_that_they_were_trained_with(name, activation):
+    def built(settings):
+        with torch.device("meta"):
+            return type(find_backbone(settings).architecture({}).blocks[0].mlp.act).__name__
+
+    assert built(resolve(load_config(support.EMPTY, {"model.backbone": name})).model) == activation
+    assert built(ModelConfig(backbone=name)) == "GELU"  # as a model that was saved without the setting has it

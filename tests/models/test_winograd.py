@@ -6,6 +6,8 @@ from torch import nn
 
 from vidcl.config.schema import ModelConfig
 from vidcl.models import winograd
+from vidcl.models.assembly import divide
+from vidcl.models.backbones import find_backbone
 from vidcl.models.network import ClipNetwork
 from vidcl.seeding import stream
 
@@ -63,12 +65,13 @@ def test_other_kinds_of_convolution_stay_direct(change, shortcuts):
 @pytest.mark.parametrize("backbone", ["resnet18", "cifar_resnet18"])
 def test_a_placed_network_takes_the_short_cut_and_exports_without_it(backbone, shortcuts):
     size = 64 if backbone == "resnet18" else 16
-    network = ClipNetwork(ModelConfig(backbone=backbone, pretrained=False, size=size)).eval()
-    direct, frames = copy.deepcopy(network), torch.randint(256, (16, size, size, 3), dtype=torch.uint8)
+    config = ModelConfig(backbone=backbone, pretrained=False, size=size)
+    network = ClipNetwork(config, divide(find_backbone(config).architecture({}), config, "none")[1])
+    direct, frames = copy.deepcopy(network), torch.randint(256, (2, 8, size, size, 3), dtype=torch.uint8)
     network.place(torch.device("cpu"), torch.float32)
-    assert error(network.trunk(frames), direct.trunk(frames)) < 1e-5
+    assert error(network.tail(frames), direct.tail(frames)) < 1e-5
     assert network.state_dict().keys() == direct.state_dict().keys()
     assert shortcuts
     shortcuts.clear()
-    torch.export.export(network.trunk, (frames,))
+    torch.export.export(network.tail, (frames,))
     assert not shortcuts

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from vidcl.learner.training import loss_weights
+from vidcl.engine.training import loss_weights
 from vidcl.terms import TERMS
 from vidcl.terms.bias_correction import fit_correction
 from vidcl.terms.distillation import sigmoid_distillation

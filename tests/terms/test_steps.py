@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from support import learn, start
 
-from vidcl.data.clip_file import ClipFile
 from vidcl.data.sampling import spread_frames
-from vidcl.learner.training import Training
+from vidcl.engine.training import Training
+from vidcl.features.feeds import PixelFeed
 from vidcl.terms import Term
 from vidcl.terms.context import Step
 
@@ -26,13 +26,12 @@ class Watched:
         learn(self.learner, scenario, 1)
         self.teacher = copy.deepcopy(self.learner.network).eval()
         real = Training.take_step
-        monkeypatch.setattr(ClipFile, "close", lambda file: None)  # the task's memory is read again later
 
         def take_step(training, plan):
             if training.done != 1:
                 return real(training, plan)
             self.network, self.task = copy.deepcopy(training.task.network), training.task
-            self.states = copy.deepcopy(self.learner.term_states)
+            self.states = copy.deepcopy(self.learner.terms.states)
             self.stored_logits, self.slots = copy.deepcopy(training.task.memory.logits), training.task.memory.slots
             self.step = real(training, plan)
             self.applied = (flat(self.weights) - flat(training.task.weights.values())) / LR
@@ -85,6 +84,13 @@ def test_er_with_im(watch, target, rows):
     assert w.followed(0.5 * F.cross_entropy(logits, labels) - 0.5 * mutual_information(logits[rows]))
 
 
+def test_im_without_its_entropy_part(watch):
+    w = watch(method="er", regularizers="im", **{"terms.im": {"entropy": 0, "discount": "none"}})
+    logits, labels = w.output()
+    marginal = logits[:4].softmax(1).mean(0)
+    assert w.followed(F.cross_entropy(logits, labels) + 0.5 * (marginal * marginal.log()).sum())
+
+
 def test_derpp(watch):
     w = watch(method="derpp")
     stored = w.stored_logits[w.step.draws["replay"].slots]
@@ -100,7 +106,7 @@ def test_der_stores_the_logits_of_the_step_that_admitted_a_clip(image_store):
             for number, logits in zip(step.main.draw.ids, step.main.logits.tolist(), strict=True):
                 latest.setdefault(step.task.clips.names[number], []).append(logits)
 
-    learner.terms["spy"] = Spy()
+    learner.terms.active["spy"] = Spy()
     memory = learn(learner, scenario, 2).memory
     assert all(row in latest[name] for name, row in zip(memory.clips.names, memory.logits.tolist(), strict=True))
 
@@ -141,7 +147,7 @@ def test_bic(watch):
     soft = (w.teacher(w.step.batch("main"))[:, :2] / 2).softmax(1).detach()
     distilled = -(soft * (logits[:, :2] / 2).log_softmax(1)).sum(1).mean()
     assert w.followed(0.5 * F.cross_entropy(logits[:, :4], labels) + 0.5 * 4 * distilled)
-    assert np.bincount(w.task.clips.labels[w.learner.terms["bic"].held_out(w.task)]).tolist() == [1, 1, 1, 1]
+    assert np.bincount(w.task.clips.labels[w.learner.terms.active["bic"].held_out(w.task)]).tolist() == [1, 1, 1, 1]
     assert (w.learner.network.head.shift != 0).tolist() == [False, False, True, True, False, False]
 
 
@@ -156,10 +162,8 @@ def test_fea(watch):
 
 
 def test_temporal_consistency_sees_spread_frames_and_stored_exemplars(watch, video_store, monkeypatch):
-    from vidcl.data.loading import Loader
-
-    requested, real = [], Loader.request
-    monkeypatch.setattr(Loader, "request", lambda self, *args: requested.append(args[0]) or real(self, *args))
+    requested, real = [], PixelFeed.request
+    monkeypatch.setattr(PixelFeed, "request", lambda self, *args: requested.append(args[0]) or real(self, *args))
     w = watch(video_store, method="replay", regularizers="tc", **{"memory.frames": 4})
     assert w.followed(0.5 * w.ce() + 0.5 * w.ce("sparse"))
     views = {tuple(kept) for clips in requested for kept in clips.kept if kept is not None}
@@ -205,7 +209,7 @@ def test_importance_estimates(image_store, name):
     changes = {"method": "finetune", "regularizers": name, "augment.crop": "whole", "augment.flip": False}
     learner, scenario = start(image_store, PLAIN | changes | {"train.batch_size": 14})
     network = learn(learner, scenario, 1).network.eval()
-    batch = learner.embedder.loader.request(scenario.train_clips(0))()
+    batch = learner.embedder.feed.request(scenario.train_clips(0))()
 
     def gradient(value):
         return flat(torch.autograd.grad(value, list(network.trainable().values()), retain_graph=True))
@@ -214,7 +218,7 @@ def test_importance_estimates(image_store, name):
     log_p = logits.log_softmax(1)[range(14), batch.labels]
     fisher = sum(one.exp().item() * gradient(one) ** 2 for one in log_p) / 14
     expected = fisher if name == "ewc" else gradient(logits.square().sum(1).mean()).abs()
-    found = flat(learner.terms[name].state[f"importance/{key}"] for key in network.trainable())
+    found = flat(learner.terms.active[name].state[f"importance/{key}"] for key in network.trainable())
     assert torch.allclose(found, expected, atol=1e-6)
 
 
@@ -224,7 +228,7 @@ def test_si_importance_is_the_path_integral(image_store):
     learn(learner, scenario, 1, lambda training, _: path.append(flat(training.task.weights.values())))
     moves = torch.stack(path).diff(dim=0)  # each is -LR times its gradient
     expected = (moves**2 / LR).sum(0) / (moves.sum(0) ** 2 + 0.1)
-    found = flat(learner.terms["si"].state[f"importance/{key}"] for key in learner.network.trainable())
+    found = flat(learner.terms.active["si"].state[f"importance/{key}"] for key in learner.network.trainable())
     assert torch.allclose(found, expected, atol=1e-6)
 
 
@@ -265,5 +269,5 @@ def test_side_passes_leave_batch_statistics_alone(image_store, method):
         def after_update(self, step):
             passes.append(len(step._outputs))
 
-    learner.terms["count"] = Count()
-    assert learn(learner, scenario, 2).network.trunk.backbone[1].num_batches_tracked == sum(passes)
+    learner.terms.active["count"] = Count()
+    assert learn(learner, scenario, 2).network.tail.backbone[1].num_batches_tracked == sum(passes)

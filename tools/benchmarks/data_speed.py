@@ -20,6 +20,7 @@ from vidcl.data.sources.finding import is_video
 from vidcl.data.sources.own import read_folder
 from vidcl.data.splitting import Draw
 from vidcl.data.store import Store
+from vidcl.features.feeds import PixelFeed
 from vidcl.seeding import stream
 
 
@@ -53,9 +54,10 @@ def loading(table: Table, name: str, store: Path) -> None:
     clips, threads = Store(store).split("train"), torch.get_num_threads()
     clips = clips[np.arange(400) % len(clips)]
     torch.set_num_threads(1)
-    loader, started = Loader(8, Augmenter(AugmentConfig(), 224), torch.device("cpu"), workers=1), time.process_time()
+    feed = PixelFeed(Loader(8, Augmenter(AugmentConfig(), 224), torch.device("cpu"), workers=1))
+    started = time.process_time()
     with timed() as timing:
-        count = sum(len(batch.labels) for batch in loader.batches(clips, 8, stream(0)))
+        count = sum(len(batch.labels) for batch in feed.batches(clips, 8, stream(0)))
     table.add("load 400 clips", name, timing, f"{count / (time.process_time() - started):.0f} clips a second a core")
     torch.set_num_threads(threads)
 

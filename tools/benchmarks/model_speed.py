@@ -4,6 +4,7 @@ from inputs import Size
 from measuring import Table, timed, timed_command
 
 from vidcl import Learner
+from vidcl.features.cache import DiskCache
 
 
 def run(table: Table, size: Size) -> None:
@@ -14,6 +15,7 @@ def run(table: Table, size: Size) -> None:
     with timed() as timing:
         clips = learner.learn(train).clips
     table.add(f"learn {clips} clips, Python", size.name, timing)
+    DiskCache.from_environment().clear()
     words = [f"{key}={value}" for key, value in settings.items()]
     table.add(f"learn {clips} clips, command", size.name, timed_command("learn", size.folder / "other", train, *words))
     with timed() as timing:

@@ -9,8 +9,7 @@ from measuring import Table, command, timed
 
 from vidcl import model_folder
 from vidcl.config import load_config
-from vidcl.learner.core import TaskLearner
-from vidcl.learner.saving import read_state, write_state
+from vidcl.engine.saving import read_state, write_state
 from vidcl.methods import resolve
 
 CONFIG = "ucf101_icarl_im"
@@ -40,10 +39,9 @@ def run(table: Table, size: Size) -> None:
     table.add("resume, command", size.name, timing, "start-up included")
     config = resolve(load_config(CONFIG, words))
     with timed() as timing:
-        learner = TaskLearner(config, load_weights=False)
-        read_state(learner, folder / "checkpoint", model_folder.read_manifest(folder / "checkpoint")["current"])
+        state = read_state(config, folder / "checkpoint", model_folder.read_manifest(folder / "checkpoint")["current"])
     table.add("resume, Python", size.name, timing)
     (copy := size.folder / "checkpoint").mkdir()
     with timed() as timing:
-        model_folder.commit(copy, write_state(learner, copy), previous=None)
+        model_folder.commit(copy, write_state(state, copy), previous=None)
     table.add("write a checkpoint, Python", size.name, timing)

@@ -1,6 +1,7 @@
 """Time vidcl beside plain PyTorch and ffmpeg, on generated inputs. Prints a Markdown table."""
 
 import multiprocessing
+import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -15,6 +16,8 @@ import step_speed
 import typer
 from measuring import Table
 
+from vidcl.cli.allocator import keep_freed_memory
+from vidcl.features.cache import FOLDER_VARIABLE
 from vidcl.files import write_json
 
 PARTS = {
@@ -27,7 +30,10 @@ PARTS = {
 
 
 def run_part(name: str, size: inputs.Size) -> Table:
-    PARTS[name](table := Table(), size)
+    keep_freed_memory()  # as the commands do
+    with tempfile.TemporaryDirectory() as cache:  # each part starts cold, and leaves the user's cache alone
+        os.environ[FOLDER_VARIABLE] = cache
+        PARTS[name](table := Table(), size)
     return table
 
 

@@ -14,12 +14,14 @@ from measuring import Table, Timing, timed
 from vidcl.benchmark.run import open_store
 from vidcl.benchmark.tasks import Scenario, build_scenario
 from vidcl.config import Config, load_config
+from vidcl.encoders.backbone import output_width
+from vidcl.engine.learning import learn_task
+from vidcl.engine.state import State
+from vidcl.engine.training import Training
 from vidcl.hardware import DTYPES, choose_device, choose_precision
-from vidcl.learner.core import TaskLearner
-from vidcl.learner.training import Training
 from vidcl.memory.selectors import SELECTORS, Candidates
 from vidcl.methods import METHODS, resolve
-from vidcl.models.backbones import build_backbone
+from vidcl.models.backbones import find_backbone
 from vidcl.seeding import stream
 from vidcl.terms.information import InformationMaximization
 
@@ -49,7 +51,8 @@ def _median_of(work: Callable[[], object], repeats: int, device: torch.device) -
 def bare_step(config: Config, frames: int, precision: str, repeats: int) -> Timing:
     """Forward, backward and SGD on a tensor that is already there. fp32 is PyTorch as it comes."""
     device, plain = choose_device(config.train.device), precision == "fp32"
-    backbone, width = build_backbone(config.model, load_weights=False)
+    backbone = find_backbone(config.model).architecture({})
+    width = output_width(backbone)
     layout = torch.contiguous_format if plain else torch.channels_last
     network = torch.nn.Sequential(backbone, torch.nn.Linear(width, 10)).to(device, memory_format=layout)  # type: ignore[call-overload]
     pixels = torch.randn(frames, 3, config.model.size, config.model.size, device=device).contiguous(
@@ -67,26 +70,26 @@ def bare_step(config: Config, frames: int, precision: str, repeats: int) -> Timi
     return _median_of(step, repeats, device)
 
 
-def _after_first_task(config: Config) -> tuple[TaskLearner, Scenario]:
-    learner, scenario = TaskLearner(config), build_scenario(open_store(config), config.data)
-    learner.grow_head(CLASSES if config.model.head == "fixed" else 0)
-    learner.learn_task(scenario.train_clips(0), scenario.names_of(0))
-    return learner, scenario
+def _after_first_task(config: Config) -> tuple[State, Scenario]:
+    state, scenario = State(config), build_scenario(open_store(config), config.data)
+    state.grow_head(CLASSES if config.model.head == "fixed" else 0)
+    learn_task(state, scenario.train_clips(0), scenario.names_of(0))
+    return state, scenario
 
 
-def method_step(learner: TaskLearner, scenario: Scenario, repeats: int) -> Timing:
-    """A step of the second task, when there is a memory. The learner is left in the middle of it."""
+def method_step(state: State, scenario: Scenario, repeats: int) -> Timing:
+    """A step of the second task, when there is a memory. It leaves the state in the middle of it."""
     stamps = []
 
     def on_step(training: Training, clips: int) -> None:
         if training.done in (WARM_UP, WARM_UP + repeats):
-            stamps.append(_now(learner.device))
+            stamps.append(_now(state.device))
         if len(stamps) == 2:
             raise _Enough
 
-    learner.config.train.epochs = 10 * repeats
+    state.config.train.epochs = 10 * repeats
     with timed() as timing, suppress(_Enough):
-        learner.learn_task(scenario.train_clips(1), scenario.names_of(1), on_step)
+        learn_task(state, scenario.train_clips(1), scenario.names_of(1), on_step)
     return Timing((stamps[1] - stamps[0]) / repeats, timing.peak_bytes)
 
 
@@ -106,7 +109,7 @@ def images(table: Table, size: Size, repeats: int) -> None:
     settings = size.image_settings | {"data.root": str(size.image_store), "data.tasks": 2, "train.epochs": 1}
     settings |= {"memory.size": 64, "train.drop_last": True}
     bare = _compare(table, size, "paper/cifar100_er", settings, 64, repeats)
-    for name in (name for name, method in METHODS.items() if method.trains and not method.all_at_once):
+    for name in (name for name, method in METHODS.items() if method.terms and not method.all_at_once):
         short = {"terms.refresh.samples": 2} if name == "refresh" else {}
         config = resolve(load_config("paper/cifar100_er", settings | short | {"method": name}))
         timing = method_step(*_after_first_task(config), repeats)
@@ -116,16 +119,16 @@ def images(table: Table, size: Size, repeats: int) -> None:
 def clips(table: Table, size: Size, repeats: int) -> None:
     settings = size.clip_settings
     bare = _compare(table, size, "ucf101_icarl_im", settings, 64, repeats)
-    learner, scenario = _after_first_task(resolve(load_config("ucf101_icarl_im", settings)))
-    device, new = learner.device, scenario.train_clips(1)
-    timing = _median_of(lambda: learner.scores(new), 1, device)
+    state, scenario = _after_first_task(resolve(load_config("ucf101_icarl_im", settings)))
+    device, new = state.device, scenario.train_clips(1)
+    timing = _median_of(lambda: state.scores(new), 1, device)
     table.add(f"evaluate {len(new)} clips", size.name, timing)
     selections = {}
     for name, select in SELECTORS.items():
-        candidates = Candidates(new, learner.embedder, len(learner.classes), learner.config.memory)
+        candidates = Candidates(new, state.embedder, len(state.classes), state.config.memory)
         with timed() as selections[name]:
             select(candidates, 2, stream(0))
-    step = method_step(learner, scenario, repeats)
+    step = method_step(state, scenario, repeats)
     table.add("step of icarl + im, clips", size.name, step, f"{bare.seconds / step.seconds:.0%} of the bare rate")
     task = 50 * len(new) / 8 * step.seconds
     for name, timing in selections.items():

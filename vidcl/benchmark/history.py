@@ -11,8 +11,9 @@ from vidcl import __version__, distributed
 from vidcl.benchmark.metrics import score
 from vidcl.benchmark.run_folder import FORMAT, VERSION
 from vidcl.benchmark.tasks import Scenario
-from vidcl.learner.core import TaskLearner
-from vidcl.models.readouts import class_sums
+from vidcl.engine.state import State
+from vidcl.models.backbones import pretraining_data
+from vidcl.readouts.base import class_sums
 
 
 @dataclass
@@ -27,29 +28,27 @@ class History:
     train_seconds: float = 0.0
     train_clips: int = 0
 
-    def evaluate(self, learner: TaskLearner, scenario: Scenario, features: torch.Tensor) -> None:
+    def evaluate(self, state: State, scenario: Scenario, features: torch.Tensor) -> None:
         """`features` are those of the test clips of the classes seen so far."""
-        seen, labels = len(learner.classes), scenario.test.labels[: len(features)]
-        for name, readout in learner.readouts.items():
+        seen, labels = len(state.classes), scenario.test.labels[: len(features)]
+        for name, readout in state.readouts.ready.items():
             with torch.no_grad():
                 predicted = readout(features).argmax(1).cpu().numpy()
             self.correct.setdefault(name, []).append(np.bincount(labels[predicted == labels], minlength=seen).tolist())
-            if name == learner.config.readout:
+            if name == state.config.readout:
                 pairs, counts = np.unique(np.stack([labels, predicted], 1), axis=0, return_counts=True)
                 self.confusion = np.column_stack([pairs, counts]).tolist()
-        self._measure_drift(learner, scenario, features)
-        frames = int(learner.memory.clips.column("frames").sum())
-        held = {"clips": len(learner.memory.clips), "frames": frames, "bytes": learner.memory.nbytes}
-        self.memory.append(held | {"clips": len(learner.bank), "bytes": learner.bank.nbytes} if learner.bank else held)
+        self._measure_drift(state, scenario, features)
+        self.memory.append(state.memory.usage())
 
-    def _measure_drift(self, learner: TaskLearner, scenario: Scenario, features: torch.Tensor) -> None:
+    def _measure_drift(self, state: State, scenario: Scenario, features: torch.Tensor) -> None:
         """How far each class's mean feature has moved since its task ended, averaged within tasks."""
         labels = torch.from_numpy(scenario.test.labels[: len(features)])
-        counts = labels.bincount(minlength=len(learner.classes))
+        counts = labels.bincount(minlength=len(state.classes))
         means = class_sums(features, labels, len(counts)) / counts[:, None]
-        known = learner.attachments.get("class means", means[:0])
-        learner.attachments["class means"] = first = torch.cat([known, means[len(known) :]])
-        distances = (means - first).norm(dim=1).split(scenario.sizes[: learner.tasks_done])
+        known = state.attachments.get("class means", means[:0])
+        state.attachments["class means"] = first = torch.cat([known, means[len(known) :]])
+        distances = (means - first).norm(dim=1).split(scenario.sizes[: state.ledger.tasks_done])
         self.feature_drift = [float(task.nanmean()) for task in distances]
 
     def scores(self, scenario: Scenario) -> dict[str, dict[str, Any]]:
@@ -59,8 +58,8 @@ class History:
     def _totals(self, scenario: Scenario) -> list[int]:
         return np.bincount(scenario.test.labels, minlength=len(scenario.classes)).tolist()
 
-    def results(self, learner: TaskLearner, scenario: Scenario) -> dict[str, Any]:
-        scores, config = self.scores(scenario), learner.config
+    def results(self, state: State, scenario: Scenario) -> dict[str, Any]:
+        scores, config = self.scores(scenario), state.config
         return {
             "format": FORMAT,
             "version": VERSION,
@@ -68,15 +67,16 @@ class History:
             **scores[config.readout],
             "split": scenario.description["split"],
             "data": scenario.description,
+            "pretraining_data": pretraining_data(config.model),
             "memory_bytes": self.memory[-1]["bytes"],
             "memory_clips": self.memory[-1]["clips"],
-            "memory_holds_all_clips": len(set(learner.memory.clips.names)) == len(scenario.train),
+            "memory_holds_all_clips": len(set(state.memory.clips.names)) == len(scenario.train),
             "seconds": self.seconds,
             "train_clips_per_second": self.train_clips / self.train_seconds,
             "versions": {"vidcl": __version__, "torch": torch.__version__, "python": platform.python_version()},
             "hardware": {
-                "device": torch.cuda.get_device_name() if learner.device.type == "cuda" else learner.device.type,
-                "precision": learner.precision,
+                "device": torch.cuda.get_device_name() if state.device.type == "cuda" else state.device.type,
+                "precision": state.fixtures.precision,
                 "threads": torch.get_num_threads(),
                 "processes": distributed.world_size(),
             },

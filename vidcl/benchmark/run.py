@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,17 @@ from vidcl.benchmark.signals import deferred_signals
 from vidcl.benchmark.tasks import Scenario, build_scenario
 from vidcl.config import Config
 from vidcl.data.store import Store
+from vidcl.engine.learning import check_task, expected_steps, learn_task
+from vidcl.engine.saving import read_state, write_state
+from vidcl.engine.state import State
+from vidcl.engine.training import Training
 from vidcl.errors import Stopped, import_extra
 from vidcl.files import sole_writer, write_json
-from vidcl.learner.core import TaskLearner
-from vidcl.learner.saving import read_state, write_state
-from vidcl.learner.training import Training
-from vidcl.methods import METHODS, resolve
-from vidcl.progress import say
+from vidcl.methods import method_of, refuse_unused, resolve
+from vidcl.progress import say, tracking
+
+# Between a task's last step and its checkpoint, a signal stops the run at once. It loses at most this much training.
+UNSAVED_SECONDS = 20
 
 
 def open_store(config: Config) -> Store:
@@ -40,11 +45,14 @@ def run(config: Config) -> tuple[Path, dict[str, Any]]:
     config = resolve(config)
     with distributed.joined(), ExitStack() as stack:
         store = open_store(config)
-        scenario = build_scenario(store, config.data, METHODS[config.method].all_at_once)
+        scenario = build_scenario(store, config.data, method_of(config).all_at_once)
         chosen = config.output and Path(config.output).expanduser()
         folder = chosen or run_folder.default_folder(config, store.fingerprint)
         # A run that is refused must not claim its folder, or the corrected command could not use it.
-        learner = None if (folder / run_folder.IDENTITY).is_file() else _new_learner(config, scenario)
+        state = None
+        if not (folder / run_folder.IDENTITY).is_file():
+            refuse_unused(config)
+            state = _new_state(config, scenario)
 
         def claim() -> dict[str, Any] | None:
             stack.enter_context(sole_writer(folder))
@@ -52,21 +60,21 @@ def run(config: Config) -> tuple[Path, dict[str, Any]]:
 
         results = distributed.on_first_rank(claim)
         if results is None:
-            results = _Run(config, scenario, folder, learner, stack).finish()
+            results = _Run(config, scenario, folder, state, stack).finish()
         else:
             _tell(f"{folder} has finished already.")
         distributed.on_first_rank(lambda: _tidy(folder))
         return folder, results
 
 
-def _new_learner(config: Config, scenario: Scenario) -> TaskLearner:
+def _new_state(config: Config, scenario: Scenario) -> State:
     if config.train.tensorboard:
         import_extra("torch.utils.tensorboard", "tensorboard")
-    learner = TaskLearner(config)
+    state = State(config)
     if config.model.head == "fixed":
-        learner.grow_head(len(scenario.classes))
-    learner.check(scenario.train)
-    return learner
+        state.grow_head(len(scenario.classes))
+    check_task(state, scenario.train)
+    return state
 
 
 def _tell(message: str) -> None:
@@ -80,88 +88,88 @@ def _tidy(folder: Path) -> None:
 
 
 class _Run:
-    def __init__(
-        self, config: Config, scenario: Scenario, folder: Path, learner: TaskLearner | None, stack: ExitStack
-    ) -> None:
+    def __init__(self, config: Config, scenario: Scenario, folder: Path, state: State | None, stack: ExitStack) -> None:
         self.config, self.scenario, self.folder = config, scenario, folder
         self.history, checkpoint = History(), folder / "checkpoint"
         if model_folder.is_model(checkpoint):
             record = model_folder.read_manifest(checkpoint)["current"]
-            self.learner, self.history = TaskLearner(config, load_weights=False), History(**record["history"])
-            read_state(self.learner, checkpoint, record)
-            self.learner.check(scenario.train)
-            _tell(f"Resuming after {self.learner.tasks_done} of {len(scenario.sizes)} tasks.")
+            self.state, self.history = read_state(config, checkpoint, record), History(**record["history"])
+            check_task(self.state, scenario.train)
+            steps = f", and {self._steps_into_task} steps" if self._steps_into_task else ""
+            _tell(f"Resuming after {self.state.ledger.tasks_done} of {len(scenario.sizes)} tasks{steps}.")
         else:
-            self.learner = learner or _new_learner(config, scenario)
-        self.learner.use_scratch(folder / "scratch")
-        self._signal = stack.enter_context(deferred_signals())
+            self.state = state or _new_state(config, scenario)
+        self.state.fixtures.scratch.use(folder / "scratch")
+        # Only a step ends soon enough to wait for: torchrun kills a process 30 seconds after it has asked it to stop.
+        self._stepping = False
+        self._signal = stack.enter_context(deferred_signals(can_wait=lambda: self._stepping))
         self._board = None
         if config.train.tensorboard and distributed.rank() == 0:
             writer = import_extra("torch.utils.tensorboard", "tensorboard").SummaryWriter
             self._board = stack.enter_context(writer(str(folder / "tensorboard")))
-        self._test_features: list[torch.Tensor] = []
         self._clock = self._saved = time.monotonic()
 
+    @property
+    def _steps_into_task(self) -> int:
+        return int(self.state.paused["done"]) if self.state.paused else 0
+
     def finish(self) -> dict[str, Any]:
-        learner, scenario = self.learner, self.scenario
+        state, scenario = self.state, self.scenario
         _tell(
             f"{self.folder}: {len(scenario.classes)} classes in {len(scenario.sizes)} tasks, "
-            f"{len(scenario.train)} training clips, on {learner.device} in {learner.precision}."
+            f"{len(scenario.train)} training clips, on {state.device} in {state.fixtures.precision}."
         )
-        steps = self._expected_work()
-        done = sum(steps[: learner.tasks_done]) + int((learner.paused or {}).get("done", 0))
-        with learner.tracking_work(sum(steps), done) as advance:
-            for task in range(learner.tasks_done, len(scenario.sizes)):
-                self._learn(task, sum(steps[:task]), advance)
+        steps = self._expected_steps()
+        done = sum(steps[: state.ledger.tasks_done]) + self._steps_into_task
+        with tracking("Training", sum(steps), done, visible=any(steps) and distributed.rank() == 0) as advance:
+            for task in range(state.ledger.tasks_done, len(scenario.sizes)):
+                clips, started = scenario.train_clips(task), time.monotonic()
+                learn_task(state, clips, scenario.names_of(task), partial(self._after_step, sum(steps[:task]), advance))
+                if not steps[task]:  # the rate of a method without steps is that of the whole task
+                    self.history.train_clips += len(clips)
+                    self.history.train_seconds += time.monotonic() - started
                 self._evaluate(task)
                 if task + 1 < len(scenario.sizes):
                     self._checkpoint()
                     self._stop_if(distributed.highest(self._signal()))
         return distributed.on_first_rank(self._write_results)
 
-    def _expected_work(self) -> list[int]:
-        learner, scenario, work, earlier = self.learner, self.scenario, [], 0
-        capacity = self.config.memory.size // learner.memory.budget.costs(scenario.train[:1])[0]
+    def _expected_steps(self) -> list[int]:
+        scenario, steps, earlier = self.scenario, [], 0
+        capacity = self.state.memory.expected_clips(scenario.train)
         for task in range(len(scenario.sizes)):
             clips = len(scenario.train_clips(task))
-            # A frozen method's work is encoding, of which the test clips are a part.
-            tested = 0 if learner.method.trains else len(scenario.test_clips(task))
-            work.append(learner.work_of(clips, min(capacity, earlier)) + tested)
+            steps.append(expected_steps(self.state, task, clips, min(capacity, earlier)))
             earlier += clips
-        return work
+        return steps
 
-    def _learn(self, task: int, steps_before: int, advance: Callable[[int], None]) -> None:
-        def on_step(training: Training, clips: int) -> None:
-            advance(1)
-            self.history.train_clips += clips
-            epoch_ended = training.done % training.planner.per_epoch == 0
-            if epoch_ended and (loss := training.recent_loss()) is not None and self._board:
-                self._board.add_scalar("train/loss", loss, steps_before + training.done)
-            self.history.train_seconds += training.take_seconds()
-            due = time.monotonic() - self._saved >= self.config.train.checkpoint_seconds
-            # One number, so that all ranks agree: a signal's, or 1 for a checkpoint that is due.
-            if reason := distributed.highest(self._signal() or int(due)):
-                training.recent_loss()
-                self._checkpoint()
-                self._stop_if(reason if reason > 1 else 0)
-                training.take_seconds()
-
-        clips, started = self.scenario.train_clips(task), time.monotonic()
-        self.learner.learn_task(clips, self.scenario.names_of(task), on_step)
-        if not self.learner.method.trains:
-            self.history.train_clips += len(clips)
-            self.history.train_seconds += time.monotonic() - started
+    def _after_step(self, steps_before: int, advance: Callable[[int], None], training: Training, clips: int) -> None:
+        self._stepping = True
+        advance(1)
+        self.history.train_clips += clips
+        epoch_ended = training.done % training.planner.per_epoch == 0
+        if epoch_ended and (loss := training.recent_loss()) is not None and self._board:
+            self._board.add_scalar("train/loss", loss, steps_before + training.done)
+        self.history.train_seconds += training.take_seconds()
+        last, interval = training.done == training.planner.total, self.config.train.checkpoint_seconds
+        due = time.monotonic() - self._saved >= (min(interval, UNSAVED_SECONDS) if last else interval)
+        # One number, so that all ranks agree: a signal's, or 1 for a checkpoint that is due.
+        if reason := distributed.highest(self._signal() or int(due)):
+            training.recent_loss()
+            self._checkpoint()
+            self._stop_if(reason if reason > 1 else 0)
+            training.take_seconds()
+        if last:
+            self._stepping = False
+            self._stop_if(self._signal())
 
     def _evaluate(self, task: int) -> None:
-        learner = self.learner
-        if learner.method.trains:  # the network has changed; a frozen one encodes each clip once
-            self._test_features.clear()
-        for earlier in range(len(self._test_features), task + 1):
-            self._test_features.append(learner.embedder.features(self.scenario.test_clips(earlier)))
-        self.history.evaluate(learner, self.scenario, torch.cat(self._test_features))
+        state = self.state
+        features = [state.embedder.features(self.scenario.test_clips(earlier)) for earlier in range(task + 1)]
+        self.history.evaluate(state, self.scenario, torch.cat(features))
         accuracies = {name: scores["final_accuracy"] for name, scores in self.history.scores(self.scenario).items()}
         listed = ", ".join(f"{accuracy:.1f}% ({name})" for name, accuracy in accuracies.items())
-        _tell(f"Task {task + 1}/{len(self.scenario.sizes)}: {listed} on {len(learner.classes)} classes")
+        _tell(f"Task {task + 1}/{len(self.scenario.sizes)}: {listed} on {len(state.classes)} classes")
         if self._board:
             for name, accuracy in accuracies.items():
                 self._board.add_scalar(f"accuracy/{name}", accuracy, task + 1)
@@ -173,12 +181,16 @@ class _Run:
     def _save(self, name: str, extra: dict[str, Any]) -> None:
         folder = self.folder / name
         folder.mkdir(exist_ok=True)
-        model_folder.commit(folder, write_state(self.learner, folder) | extra, previous=None)
+        # The runs of a sweep have one encoder, which can be hundreds of megabytes.
+        others = (
+            [self.folder / "checkpoint", *self.folder.parent.glob("*/model")] if self.state.fixtures.encoder else []
+        )
+        model_folder.commit(folder, write_state(self.state, folder, others) | extra, previous=None)
 
     def _checkpoint(self) -> None:
         self._count_time()
-        if self.learner.training:
-            self.learner.network.share_statistics()
+        if self.state.training:
+            self.state.network.share_statistics()
         distributed.on_first_rank(lambda: self._save("checkpoint", {"history": asdict(self.history)}))
         self._saved = time.monotonic()
 
@@ -189,10 +201,10 @@ class _Run:
     def _write_results(self) -> dict[str, Any]:
         from vidcl.benchmark.plots import save_plots
 
-        self.learner.attachments.clear()
+        self.state.attachments.clear()
         self._save("model", {})
         self._count_time()
-        results = self.history.results(self.learner, self.scenario)
+        results = self.history.results(self.state, self.scenario)
         save_plots(results, self.folder)
         write_json(self.folder / run_folder.RESULTS, results)  # last: it marks the run as finished
         return results

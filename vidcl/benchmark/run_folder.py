@@ -9,7 +9,7 @@ from vidcl.config import Config, build, differences
 from vidcl.errors import InputError
 from vidcl.files import foreign_entries, json_hash, read_format, write_json, write_text
 
-FORMAT, VERSION = "vidcl-run", 1
+FORMAT, VERSION = "vidcl-run", 2
 RESULTS, IDENTITY = "results.json", "run.json"
 
 

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from vidcl.errors import Stopped
+
 SWEEP_PID = "VIDCL_SWEEP_PID"
 
 
@@ -29,8 +31,11 @@ def end_with_sweep() -> None:
 
 
 @contextmanager
-def deferred_signals() -> Iterator[Callable[[], int]]:
-    """Yield a function that gives the signal received, or 0. A second Ctrl-C stops at once."""
+def deferred_signals(can_wait: Callable[[], bool] = lambda: True) -> Iterator[Callable[[], int]]:
+    """Yield a function that gives the signal received, or 0.
+
+    A second Ctrl-C stops at once, and so does any signal that comes while `can_wait` gives False.
+    """
     received = 0
 
     def note(number: int, _: object) -> None:
@@ -38,6 +43,8 @@ def deferred_signals() -> Iterator[Callable[[], int]]:
         if received and number == signal.SIGINT:
             raise KeyboardInterrupt
         received = number
+        if not can_wait():
+            raise Stopped(number)
 
     numbers = [signal.SIGINT, signal.SIGTERM] if threading.current_thread() is threading.main_thread() else []
     before = {number: signal.signal(number, note) for number in numbers}

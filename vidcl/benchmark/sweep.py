@@ -12,13 +12,13 @@ import torch
 import yaml
 
 from vidcl.benchmark.run import open_store
-from vidcl.benchmark.run_folder import RESULTS, default_folder
+from vidcl.benchmark.run_folder import IDENTITY, RESULTS, default_folder
 from vidcl.benchmark.signals import SWEEP_PID, deferred_signals
 from vidcl.config import Config
 from vidcl.data.decoding.pool import usable_cores
 from vidcl.errors import InputError, Stopped
 from vidcl.files import write_text
-from vidcl.methods import resolve
+from vidcl.methods import refuse_unused, resolve
 from vidcl.progress import say, tracking
 
 
@@ -29,6 +29,8 @@ def plan(configs: Sequence[Config], parent: Path) -> dict[Path, Config]:
         if config.data.root not in fingerprints:
             fingerprints[config.data.root] = open_store(config).fingerprint
         folder = default_folder(config, fingerprints[config.data.root], Path(config.output or parent))
+        if not (folder / IDENTITY).is_file():
+            refuse_unused(config)
         runs[folder] = config.model_copy(update={"output": str(folder)})
     return runs
 

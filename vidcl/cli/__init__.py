@@ -10,7 +10,8 @@ from contextlib import redirect_stdout
 
 import typer
 
-from vidcl.cli import experiments, models, prepare
+from vidcl.cli import cache, experiments, models, prepare
+from vidcl.cli.allocator import keep_freed_memory
 from vidcl.cli.escaping import EscapingStream
 from vidcl.errors import InputError, Stopped
 from vidcl.progress import printable
@@ -25,7 +26,7 @@ app = typer.Typer(
 app.add_typer(prepare.app, name="prepare")
 _EXPERIMENTS = experiments.train, experiments.sweep, experiments.report
 _MODELS = models.learn, models.undo, models.predict, models.evaluate, models.calibrate, models.export, models.inspect
-for command in (*_MODELS, *_EXPERIMENTS):
+for command in (*_MODELS, *_EXPERIMENTS, cache.cache):
     app.command()(command)
 
 
@@ -33,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Importing torch makes a million objects. Collecting them, as they come and at exit, takes over a second.
     gc.set_threshold(5000)
     atexit.register(gc.freeze)
+    keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name must never crash the printing
     try:

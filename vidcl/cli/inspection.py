@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+from safetensors import safe_open
 
 from vidcl import model_folder
 from vidcl.cli.printing import LISTED, counts_text, print_some, print_store, size_text
@@ -49,18 +50,25 @@ def _describe_store(store: Store, limit: int | None) -> tuple[ClipFile, list[str
     return store, store.classes
 
 
+def _class_clips(record: model_folder.Record, state: Path) -> list[int]:
+    """A record of version 1 also counts the clips that its bank of features has dropped, so the bank is asked."""
+    with safe_open(state, "numpy") as tensors:
+        if "bank/labels" in set(tensors.keys()):
+            return np.bincount(tensors.get_tensor("bank/labels"), minlength=len(record["classes"])).tolist()
+    return record["class_clips"]
+
+
 def _describe_model(folder: Path, limit: int | None) -> tuple[ClipFile | None, list[str]]:
     manifest = model_folder.read_manifest(folder)
     record, config = manifest["current"], manifest["current"]["config"]
     paths = {role: model_folder.checked_file(folder, entry) for role, entry in record["files"].items()}
     recipe = " + ".join([config["method"], *config["regularizers"]])
     print(f"{folder}: {recipe} on {config['model']['backbone']}, {config['readout']} readout")
-    print(
-        f"{len(record['classes'])} classes, from {sum(record['class_clips'])} clips in {record['tasks_done']} updates"
-    )
+    class_clips = _class_clips(record, paths["state"])
+    print(f"{len(record['classes'])} classes, from {sum(class_clips)} clips in {record['tasks_done']} updates")
     print("Files:", ", ".join(f"{role} {size_text(path.stat().st_size)}" for role, path in paths.items()))
     print(f"Scores are calibrated on: {record['calibration']['basis']}")
     print("The last update can be undone." if manifest["previous"] else "There is no update to undo.")
-    rows = zip(record["classes"], record["class_clips"], record["class_tasks"], strict=True)
+    rows = zip(record["classes"], class_clips, record["class_tasks"], strict=True)
     print_some((f"{name}: {clips} clips, since update {task + 1}" for name, clips, task in rows), limit)
     return ClipFile(paths["memory"]) if "memory" in paths else None, record["classes"]

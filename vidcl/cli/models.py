@@ -12,19 +12,23 @@ from vidcl.cli.options import FrameFolders, Overrides, Plugins, run_plugins
 from vidcl.errors import InputError
 
 if TYPE_CHECKING:
-    from vidcl.learner.api import Learner
+    from vidcl.api.learner import Learner
 
 Model = Annotated[Path, Argument(help="A model folder, such as a run's model/.")]
 Data = Annotated[Path, Argument(help="Class folders, or a CSV or .xlsx file with the columns path and label.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
 Everything = Annotated[bool, Option("--all", help="List every class and every skipped file.")]
+FalseAlarms = Annotated[
+    float | None,
+    Option(min=0, max=0.5, help="The share of known clips that may be flagged as unknown, such as 0.05."),
+]
 
 
-def _load(model: Path, plugins: list[Path] | None) -> "Learner":
-    from vidcl.learner.api import Learner
+def _load(model: Path, plugins: list[Path] | None, false_alarms: float | None) -> "Learner":
+    from vidcl.api.learner import Learner
 
     run_plugins(plugins)
-    return Learner.load(model)
+    return Learner.load(model, {} if false_alarms is None else {"false_alarms": false_alarms})
 
 
 def learn(
@@ -41,6 +45,7 @@ def learn(
     from vidcl.cli.printing import LISTED, print_update
     from vidcl.config.loading import load_config, parse_overrides
     from vidcl.files import sole_writer
+    from vidcl.leases import check_held
 
     if not data.exists():
         raise InputError(f"{data}: no such file or folder.")
@@ -48,8 +53,8 @@ def learn(
     model_folder.check_writable(model)
     run_plugins(plugins)
     with sole_writer(model):
-        from vidcl.learner.api import DEFAULT_RECIPE, Learner
-        from vidcl.learner.saving import check_same_recipe
+        from vidcl.api.learner import DEFAULT_RECIPE, Learner
+        from vidcl.engine.saving import check_same_recipe
         from vidcl.methods import resolve
 
         if model_folder.is_model(model):
@@ -61,11 +66,12 @@ def learn(
         scratch = model / ".scratch"
         shutil.rmtree(scratch, ignore_errors=True)  # what a killed update left
         try:
-            learner.use_scratch(scratch)
+            learner.state.fixtures.scratch.use(scratch)
             update = learner.learn(data, frame_folders)
             if update.clips:
                 learner.save(model)
         finally:
+            check_held(scratch)
             shutil.rmtree(scratch, ignore_errors=True)
     print_update(model, update, len(learner.classes), None if everything else LISTED)
     if update.skipped:
@@ -87,13 +93,14 @@ def predict(
     window: Annotated[float | None, Option(help="Give a timeline: a prediction for each so many seconds.")] = None,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
+    false_alarms: FalseAlarms = None,
     plugins: Plugins = None,
 ) -> None:
     """Classify files."""
     from vidcl.cli.printing import LISTED, capped, prediction_text
 
     failures = []
-    for prediction in _load(model, plugins).predictions(files, top_k, window, frame_folders):
+    for prediction in _load(model, plugins, false_alarms).predictions(files, top_k, window, frame_folders):
         if prediction.error:
             failures.append(f"{prediction.path}: {prediction.error}")
         else:
@@ -110,12 +117,13 @@ def evaluate(
     as_json: AsJson = False,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
+    false_alarms: FalseAlarms = None,
     plugins: Plugins = None,
 ) -> None:
     """Measure a model's accuracy on labelled files that it has not learnt from."""
     from vidcl.cli.printing import LISTED, print_evaluation
 
-    evaluation = _load(model, plugins).evaluate(data, frame_folders)
+    evaluation = _load(model, plugins, false_alarms).evaluate(data, frame_folders)
     if as_json:
         print(json.dumps(asdict(evaluation)))
     else:
@@ -129,12 +137,13 @@ def calibrate(
     data: Data,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
+    false_alarms: FalseAlarms = None,
     plugins: Plugins = None,
 ) -> None:
     """Fit a model's scores, and its threshold for unknown clips, to labelled files that it has not learnt from."""
     from vidcl.cli.printing import LISTED, print_evaluation
 
-    learner = _load(model, plugins)
+    learner = _load(model, plugins, false_alarms)
     evaluation = learner.calibrate(data, frame_folders)
     learner.save(model)
     print_evaluation(evaluation, None if everything else LISTED)
@@ -146,10 +155,11 @@ def calibrate(
 def export(
     model: Model,
     out: Annotated[Path, Argument(help="A .onnx file, or .pt2 for torch.export.")],
+    false_alarms: FalseAlarms = None,
     plugins: Plugins = None,
 ) -> None:
     """Write the model, with its preprocessing and readout, for use without vidcl."""
-    difference = _load(model, plugins).export(out)
+    difference = _load(model, plugins, false_alarms).export(out)
     print(f"Wrote {out}. On test inputs its probabilities are within {difference:.1e} of the model's.")
 
 

@@ -10,9 +10,9 @@ from vidcl.data.store import Store
 from vidcl.progress import printable
 
 if TYPE_CHECKING:
-    from vidcl.learner.api import Update
-    from vidcl.learner.evaluation import Evaluation
-    from vidcl.learner.prediction import Prediction
+    from vidcl.api.evaluation import Evaluation
+    from vidcl.api.prediction import Prediction
+    from vidcl.api.updating import Update
 
 LISTED = 20
 CLASSES_LISTED = 200  # in results, where a line a class is what was asked for
@@ -76,6 +76,9 @@ def print_results(folder: Path, results: Mapping[str, Any]) -> None:
         f"Evaluated on {data['test_clips']} clips ({data['evaluated_on']}); {shared['test_clips']} of them come from "
         f"{shared['source_videos']} source videos that also gave training clips"
     )
+    if (pretraining := results.get("pretraining_data", "none")) != "none":
+        overlap = ". Kinetics shares classes with the usual video benchmarks" if "Kinetics" in pretraining else ""
+        print(f"Backbone: {results['config']['model']['backbone']}; pretraining data: {pretraining}{overlap}")
     if clips := results["memory_clips"]:
         everything = ", which is every training clip" if results["memory_holds_all_clips"] else ""
         each = size_text(results["memory_bytes"] / clips)
@@ -93,7 +96,11 @@ def print_evaluation(evaluation: "Evaluation", limit: int | None = LISTED) -> No
         print(f"Left out: {evaluation.seen_in_training} clips that the model has learnt from")
     if evaluation.other_classes:
         counts = (f"{count} {name}" for name, count in evaluation.other_classes.items())
-        print(f"Left out, as the model lacks their classes: {', '.join(capped(counts, limit))}")
+        print(f"Not in the accuracy, as the model lacks their classes: {', '.join(capped(counts, limit))}")
+    if evaluation.false_alarms is not None:
+        print(f"False alarms: {evaluation.false_alarms:.1f}% of {evaluation.clips} known clips are flagged as unknown")
+    if evaluation.unknown_missed is not None:
+        print(f"Misses: {evaluation.unknown_missed:.1f}% of {evaluation.unknown_clips} unknown clips are not flagged")
     _print_remarks(evaluation.notes, evaluation.skipped, limit)
 
 
@@ -103,6 +110,10 @@ def print_update(folder: Path, update: "Update", classes: int, limit: int | None
         if names:
             print(f"{title}: {', '.join(capped(names, limit and CLASSES_LISTED))}")
     _print_remarks({"clips known already, not counted again": update.repeated} | update.notes, update.skipped, limit)
+    if update.dropped:
+        counts = (f"{count} of {name}" for name, count in update.dropped.items())
+        print(f"The memory is full, so the largest classes lost clips: {', '.join(capped(counts, limit))}.")
+        print("To keep them, give them again with a larger memory.size.")
     if update.old_after is not None:
         before = "" if update.old_before is None else f"{update.old_before:.1f}% before, "
         print(f"Old classes: {before}{update.old_after:.1f}% now")
@@ -111,7 +122,7 @@ def print_update(folder: Path, update: "Update", classes: int, limit: int | None
     if update.old_after is not None or update.new_accuracy is not None:
         print(f"Measured on {update.basis}.")
     elif update.clips:
-        print("This model holds no data to judge its classes on. Use `vidcl evaluate`.")
+        print("This model holds too few recordings to judge its classes on. Use `vidcl evaluate`.")
     if update.held_out:
         print("On the val and test clips given:")
         print_evaluation(replace(update.held_out, skipped={}), limit)  # those are among the update's

@@ -99,7 +99,7 @@ def split_override(override: str) -> tuple[str, str]:
 
 def parse_value(key: str, text: str) -> Any:
     # Paths and names stay text: YAML would read `output=007` as 7 and cut `a #1` at the hash.
-    return text if key in ("name", "output", "data.root") else parse_yaml(text, f"The value of {key}")
+    return text if key in ("name", "output", "data.root", "model.freeze") else parse_yaml(text, f"The value of {key}")
 
 
 def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
@@ -136,19 +136,21 @@ def load_config(name: str | Path, overrides: Iterable[str] | Mapping[str, Any] =
     path = find_config(name)
     changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
     settings = merge({"name": path.stem}, read_settings(path))
-    if "method" in changes and changes["method"] != settings.get("method", Config().method):
-        settings = _without_method_parts(settings)
     if "regularizers" in changes and isinstance(options := settings.get("terms"), Mapping):
         dropped = _regularizers(settings) - _regularizers(changes)  # the file's options for these go with them
         settings["terms"] = {name: own for name, own in options.items() if name not in dropped}
-    return build(Config, merge(settings, changes))
+    config = build(Config, merge(settings, changes))
+    if config.method != settings.get("method", Config().method):
+        config._inherited = frozenset(flatten(settings).keys() - flatten(merge({}, changes)).keys())
+    return config
+
+
+def overridden(config: Config, overrides: Mapping[str, Any]) -> Config:
+    """A copy of `config` with some settings changed, by dotted key."""
+    changed = build(Config, merge(config.model_dump(exclude_unset=True), overrides))
+    changed._inherited = config._inherited - flatten(merge({}, overrides)).keys()
+    return changed
 
 
 def _regularizers(settings: Mapping[str, Any]) -> set[str]:
     return set(build(Config, {"regularizers": settings.get("regularizers")}).regularizers)
-
-
-def _without_method_parts(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A file chose these for its own method. Kept, they would make `method=esr` something other than ESR."""
-    parts = ("readout", "mirror_means", "model.cosine", "memory.selector", "memory.balance", "memory.frame_policy")
-    return merge({}, {key: value for key, value in flatten(settings).items() if key not in parts})

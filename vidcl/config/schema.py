@@ -47,6 +47,12 @@ class DataConfig(Section):
 class ModelConfig(Section):
     backbone: str = "resnet34.tv_in1k"
     pretrained: bool | str = True
+    activation: Literal["default", "quick_gelu"] = "default"
+    freeze: str | None = None  # `none`, `all` or a layer's name; by default all, if the method trains nothing
+    tail: Literal["none", "adapter", "temporal"] = "none"
+    tail_width: Annotated[int, Field(ge=4, le=4096, multiple_of=4)] = 128
+    tokens: Literal["frames", "patches"] = "frames"
+    text: bool = False
     temporal: Literal["tsn", "tsm", "descriptor"] = "tsn"
     segments: Annotated[int, Field(ge=1, le=256)] = 8
     keyframes: Annotated[int, Field(ge=1, le=256)] = 8
@@ -60,8 +66,10 @@ class ModelConfig(Section):
 
 
 class AugmentConfig(Section):
-    crop: Literal["multiscale", "pad", "whole"] = "multiscale"
+    crop: Literal["multiscale", "centre", "pad", "whole"] = "multiscale"
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     flip: bool = True
+    views: Annotated[int, Field(ge=1, le=1000)] = 1
 
 
 class MemoryConfig(Section):
@@ -89,10 +97,15 @@ class MemoryConfig(Section):
 
 class TrainConfig(Section):
     epochs: PositiveInt = 50
+    first_task_epochs: PositiveInt | None = None
     batch_size: PositiveInt = 50
+    accumulate: PositiveInt = 1
     replay_batch_size: PositiveInt | None = None
     drop_last: bool = True
+    optimizer: Literal["sgd", "adamw"] = "sgd"
     lr: PositiveFloat = 1e-3
+    backbone_lr: PositiveFloat | None = None
+    warmup_epochs: NonNegativeFloat = 0
     momentum: Fraction = 0.9
     weight_decay: NonNegativeFloat = 1e-4
     clip_norm: PositiveFloat | None = 20.0
@@ -105,6 +118,9 @@ class TrainConfig(Section):
     workers: PositiveInt | None = None
     checkpoint_seconds: NonNegativeFloat = 300
     tensorboard: bool = False
+
+    def epochs_of(self, task: int) -> int:
+        return self.first_task_epochs if task == 0 and self.first_task_epochs else self.epochs
 
 
 def _as_names(value: Any) -> Any:
@@ -121,16 +137,22 @@ class Config(Section):
     method: str = "icarl"
     regularizers: Annotated[list[str], BeforeValidator(_as_names)] = []
     terms: dict[str, dict[str, Any] | None] = {}
-    readout: Literal["linear", "nme", "ridge"] = "linear"
+    readout: str = "linear"
+    readouts: dict[str, dict[str, Any] | None] = {}
     mirror_means: bool = False
+    false_alarms: Annotated[float, Field(ge=0, le=0.5)] = 0.05
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     augment: AugmentConfig = AugmentConfig()
     memory: MemoryConfig = MemoryConfig()
     train: TrainConfig = TrainConfig()
 
+    # The dotted keys that a file set for its own method, when an override has replaced that method.
+    _inherited: frozenset[str] = frozenset()
+
     def identity(self) -> dict[str, Any]:
         """The settings that decide a run's result. A run may be resumed with any of the others changed."""
         operational = {"device", "compile", "workers", "checkpoint_seconds", "tensorboard"}
-        left_out: dict[str, Any] = {"name": True, "output": True, "data": {"root"}, "train": operational}
+        left_out: dict[str, Any] = dict.fromkeys(("name", "output", "false_alarms"), True)
+        left_out |= {"data": {"root"}, "train": operational}
         return self.model_dump(mode="json", exclude=left_out)

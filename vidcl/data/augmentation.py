@@ -31,22 +31,24 @@ def multiscale_box(height: int, width: int, size: int, draws: np.ndarray) -> tup
     return j * ((height - h) // 4), i * ((width - w) // 4), h, w
 
 
-def resize(frames: torch.Tensor, height: int, width: int) -> torch.Tensor:
-    """Antialiased bilinear resizing of uint8 [N, H, W, 3]."""
-    if frames.shape[1:3] == (height, width):
+def resize(frames: torch.Tensor, height: int, width: int, mode: str = "bilinear") -> torch.Tensor:
+    """Antialiased resizing of uint8 [N, H, W, 3]."""
+    exporting = torch.compiler.is_exporting()  # then the sizes are not known yet
+    if not exporting and frames.shape[1:3] == (height, width):
         return frames
     planes = frames.permute(0, 3, 1, 2)
-    if frames.device.type == "cpu":  # only the CPU has a uint8 kernel
-        planes = F.interpolate(planes, (height, width), mode="bilinear", antialias=True)
+    if frames.device.type == "cpu" and not exporting:  # only PyTorch's CPU code has a uint8 kernel
+        planes = F.interpolate(planes, (height, width), mode=mode, antialias=True)
     else:
-        planes = F.interpolate(planes.float(), (height, width), mode="bilinear", antialias=True)
-        planes = planes.round().to(torch.uint8)
+        planes = F.interpolate(planes.float(), (height, width), mode=mode, antialias=True)
+        planes = planes.round().clamp(0, 255).to(torch.uint8)
     return planes.permute(0, 2, 3, 1)
 
 
 class Augmenter:
     def __init__(self, settings: AugmentConfig, size: int) -> None:
         self.crop, self.flip, self.size = settings.crop, settings.flip, size
+        self.interpolation = settings.interpolation
 
     def __call__(self, clips: Sequence[torch.Tensor] | torch.Tensor, draws: np.ndarray | None) -> torch.Tensor:
         """The frames of all clips as uint8 [N, size, size, 3]: the test view if there are no draws.
@@ -69,16 +71,20 @@ class Augmenter:
 
     def _training_view(self, frames: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
         """Crops differ in size from clip to clip, so the frames of each clip are resized in one call."""
-        if self.crop == "multiscale":
+        if self.crop in ("multiscale", "centre"):
             top, left, height, width = multiscale_box(frames.shape[1], frames.shape[2], self.size, draws)
             frames = frames[:, top : top + height, left : left + width]
-        frames = resize(frames, self.size, self.size)
+        frames = resize(frames, self.size, self.size, self.interpolation)
         return frames.flip(2) if self._flipped(draws) else frames
 
     def test_view(self, frames: torch.Tensor) -> torch.Tensor:
         height, width = self.test_size(frames.shape[1], frames.shape[2])
         top, left = (height - self.size) // 2, (width - self.size) // 2
-        return resize(frames, height, width)[:, top : top + self.size, left : left + self.size]
+        frames = resize(frames, height, width, self.interpolation)
+        if torch.compiler.is_exporting():  # a slice would need proof that the resized frame is large enough
+            span = torch.arange(self.size)
+            return frames.index_select(1, span + top).index_select(2, span + left)
+        return frames[:, top : top + self.size, left : left + self.size]
 
     def test_size(self, height: int, width: int) -> tuple[int, int]:
         """The size to which a frame is brought before its centre is cropped."""

@@ -159,6 +159,14 @@ class ClipFile(ClipSource):
             return self._read_run(first, last)
         return [self._read_run(first + number, first + number + 1)[0] for number in which]
 
+    def identify_frames(self, row: int, frames: np.ndarray) -> bytes:
+        """Bytes that change whenever the pixels of these frames would. The tables suffice, so no frame is read."""
+        first, last = self._first_blob[row : row + 2]
+        _, _, codec, _, height, width, digest = self.index[row].item()
+        blobs = self._blobs[first:last]
+        shown = blobs.tobytes() + frames.astype("<i8").tobytes() if CODECS[codec] == "h264" else blobs[frames].tobytes()
+        return repr((digest, codec, height, width)).encode() + shown
+
     def all_blobs(self) -> Iterator[bytes]:
         for first in range(0, len(self._blobs), BLOBS_A_READ):
             yield from self._read_run(first, min(first + BLOBS_A_READ, len(self._blobs)))

@@ -1,4 +1,4 @@
-"""From stored clips to batches on the device.
+"""From stored clips to frames on the device.
 
 Threads read and decode ahead of the network; the decoders release the GIL. Small images skip that:
 they are copied to the device once and indexed there.
@@ -7,14 +7,12 @@ they are copied to the device once and indexed there.
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 
-from vidcl import distributed
 from vidcl.data.augmentation import DRAWS, Augmenter
 from vidcl.data.clips import Clips
 from vidcl.data.codecs import CODECS
@@ -25,13 +23,9 @@ from vidcl.hardware import memory_capacity, send, stage
 T = TypeVar("T")
 READ_AHEAD = 2
 MOST_THREADS = 6  # more only contend for the GIL with the thread that drives the GPU
-
-
-@dataclass(frozen=True)
-class Batch:
-    frames: torch.Tensor  # uint8 [N, H, W, 3]: the distinct frames of this rank's clips
-    order: torch.Tensor | None  # frames[order] has every segment of every clip; None if `frames` has
-    labels: torch.Tensor  # of the whole batch, on every rank
+# The distinct frames of some clips as uint8 [N, H, W, 3], and an order such that frames[order] has every
+# segment of every clip. The order is None when no frame is repeated.
+Frames = tuple[torch.Tensor, torch.Tensor | None]
 
 
 def ahead(items: Iterable[T]) -> Iterator[T]:
@@ -52,16 +46,19 @@ class Loader:
         self._pool = ThreadPoolExecutor(threads)
         self._resident: WeakKeyDictionary[ClipSource, torch.Tensor | None] = WeakKeyDictionary()
 
-    def request(self, clips: Clips, rng: np.random.Generator | None = None) -> Callable[[], Batch]:
-        """Start reading a batch; call the result to get it. With `rng` it is a training view."""
-        mine = distributed.share(len(clips))
-        labels, local = clips.labels, clips[mine]
-        draws = None if rng is None else rng.random((len(clips), DRAWS + self.segments))[mine]
-        images = self._resident_images(local)
-        read = self._pool.submit
-        reads = [read(self._read, local, n, draws) for n in range(len(local))] if images is None else []
+    @property
+    def draws_a_clip(self) -> int:
+        """The uniform numbers that decide a training view: its crop and flip, and a frame in each segment."""
+        return DRAWS + self.segments
 
-        def finish() -> Batch:
+    def read(self, clips: Clips, draws: np.ndarray | None = None, mirror: bool = False) -> Callable[[], Frames]:
+        """Start reading; call the result to get the frames. Without `draws` they are the test view."""
+        images = self._resident_images(clips)
+        start = self._pool.submit
+        numbers = range(len(clips)) if images is None else ()
+        reads = [start(self._decode, clips, n, None if draws is None else draws[n]) for n in numbers]
+
+        def finish() -> Frames:
             pixels: torch.Tensor | list[torch.Tensor]
             if images is None:
                 staged, orders = zip(*(pending.result() for pending in reads), strict=True)
@@ -69,21 +66,20 @@ class Loader:
                 starts = np.cumsum([0, *map(len, staged[:-1])])
                 order = (np.stack(orders) + starts[:, None]).ravel()
             else:
-                pixels, order = images, np.repeat(np.arange(len(local)), self.segments)
+                pixels, order = images, np.repeat(np.arange(len(clips)), self.segments)
             frames = self.augmenter(pixels, None if draws is None else draws[:, :DRAWS])
             repeats = None if len(order) == len(frames) else send(order, self.device)
-            return Batch(frames, repeats, send(labels, self.device))
+            return frames.flip(2) if mirror else frames, repeats
 
         return finish
 
-    def batches(self, clips: Clips, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
-        requests = (self.request(clips[start : start + size], rng) for start in range(0, len(clips), size))
-        return (finish() for finish in ahead(requests))
-
-    def _read(self, clips: Clips, number: int, draws: np.ndarray | None) -> tuple[torch.Tensor, np.ndarray]:
+    def shown_frames(self, clips: Clips, number: int, draws: np.ndarray | None) -> np.ndarray:
+        """The stored frame that each segment of one clip's view shows."""
         stored = clips.stored_frames(number)
-        chosen = segment_frames(len(stored), self.segments, None if draws is None else draws[number, DRAWS:])
-        distinct, order = np.unique(stored[chosen], return_inverse=True)
+        return stored[segment_frames(len(stored), self.segments, None if draws is None else draws[DRAWS:])]
+
+    def _decode(self, clips: Clips, number: int, draws: np.ndarray | None) -> tuple[torch.Tensor, np.ndarray]:
+        distinct, order = np.unique(self.shown_frames(clips, number, draws), return_inverse=True)
         source, row = clips.locate(number)
         return stage(source.decode(row, distinct), self.device), order
 

@@ -55,7 +55,8 @@ def _spanning_links(codes: np.ndarray, rows: np.ndarray, longest: float) -> Link
     if len(close[0]) <= len(rows):
         return Links(rows[np.stack(close)], distances[close])
     # SciPy takes a length of 0 for no link, so each is lengthened by 1.
-    tree = minimum_spanning_tree(coo_array((distances[close] + 1, close), shape=distances.shape)).tocoo()
+    ends = tuple(np.array(close, np.int32))  # before version 1.17.1, it takes no wider indices
+    tree = minimum_spanning_tree(coo_array((distances[close] + 1, ends), shape=distances.shape)).tocoo()
     return Links(rows[np.stack(tree.coords)], tree.data - 1)
 
 

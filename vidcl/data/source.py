@@ -34,6 +34,10 @@ class ClipSource(ABC):
     def __len__(self) -> int:
         return len(self.index)
 
+    def __deepcopy__(self, memo: dict[int, object]) -> "ClipSource":
+        """A source never changes, so copies of a model share it."""
+        return self
+
     @abstractmethod
     def blobs(self, row: int, which: Sequence[int] | np.ndarray | None = None) -> list[bytes]:
         """The given blobs of one clip, or all of them."""

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from typing import Any
 
 import numpy as np
+import torch
 
 from vidcl.config.schema import MemoryConfig
 from vidcl.data.clip_file import clip_bytes, empty_file_bytes
@@ -61,7 +63,8 @@ class Budget:
         left = self.available
         for place in count():
             waiting = [ranking[place] for ranking in rankings if place < len(ranking)]
-            coded = [code(number) for number in waiting]
+            with ThreadPoolExecutor(torch.get_num_threads()) as threads:  # the codecs release the GIL
+                coded = list(threads.map(code, waiting))
             spent = np.cumsum([self.cost(clip) for clip in coded])
             unused = len(rankings) - len(waiting) if self.settings.unit == "clips" else 0
             if not waiting or spent[-1] + unused > left:

@@ -1,6 +1,8 @@
 """The replay memory: exemplars in an HDF5 clip file that is written anew at the end of each task."""
 
-from collections.abc import Iterator, Sequence
+import uuid
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,83 +12,167 @@ import torch
 import torch.nn.functional as F
 
 from vidcl import distributed
-from vidcl.config.schema import MemoryConfig
+from vidcl.config import Config
 from vidcl.data.clip_file import ClipFile, write_clips
 from vidcl.data.clips import Clips
-from vidcl.data.codecs import CodedClip
-from vidcl.errors import InputError
+from vidcl.data.codecs import CodedClip, check_can_encode
+from vidcl.errors import InputError, look_up
+from vidcl.features.embedding import Embedder
+from vidcl.features.examples import Examples
+from vidcl.files import link_or_copy
 from vidcl.hardware import send
+from vidcl.memory.base import Memory, Scratch, group_numbers
 from vidcl.memory.budget import MEMORY_META, Budget
 from vidcl.memory.coding import code_exemplar
-from vidcl.memory.frames import reduce_frames
+from vidcl.memory.frames import FRAME_POLICIES, reduce_frames
 from vidcl.memory.reservoir import Slots
 from vidcl.memory.selectors import RESERVOIR, SELECTORS, Candidates
+from vidcl.models.head import remap_rows
 
 
-class ReplayMemory:
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+class ReplayMemory(Memory):
     """During a task, clips are numbered as in `new clips + memory.clips`, and `slots` holds such numbers."""
 
-    def __init__(self, settings: MemoryConfig) -> None:
-        self.settings, self.budget = settings, Budget(settings)
-        self.file: ClipFile | None = None
-        self.clips = Clips.empty()
-        self.slots = Slots(np.zeros(0, np.int64))
-        # A row a slot, for methods that replay logits. NaN marks classes that came after a row was stored.
-        self.logits: torch.Tensor | None = None
+    has_examples = True
+    has_frames = True
+
+    def __init__(self, config: Config, scratch: Scratch, device: torch.device) -> None:
+        super().__init__(config, scratch, device)
+        self.budget, self._mirror = Budget(self.settings), config.mirror_means
+        self._features: torch.Tensor | None = None  # of the exemplars, by the network as it was after the last task
+
+    @classmethod
+    def check_settings(cls, config: Config) -> None:
+        settings = config.memory
+        look_up({**SELECTORS, RESERVOIR: None}, settings.selector, "memory.selector")
+        look_up(FRAME_POLICIES, settings.frame_policy, "memory.frame_policy")
+        if settings.size == 0:
+            raise InputError(
+                f"method={config.method} needs memory.size above 0. To train without a memory, use method=finetune."
+            )
+        if settings.selector == RESERVOIR and settings.unit == "bytes":
+            raise InputError(
+                "A reservoir has a fixed number of slots, so it cannot keep to a budget in bytes. "
+                "Use memory.unit=clips or frames, or memory.selector=random."
+            )
 
     @property
     def is_reservoir(self) -> bool:
         return self.settings.selector == RESERVOIR
 
-    @property
-    def nbytes(self) -> int:
-        return self.file.nbytes if self.file else 0
+    def usage(self) -> dict[str, int]:
+        frames = int(self.clips.column("frames").sum())
+        return {"clips": len(self.clips), "frames": frames, "bytes": self.file.nbytes if self.file else 0}
 
-    def open(self, path: Path) -> None:
-        self.file = ClipFile(path)
-        self.clips = Clips.of(self.file)
+    def check(self, clips: Clips, every_class: bool) -> None:
+        settings = self.settings
+        several_frames = settings.frames != 1 and clips.column("frames").max(initial=0) > 1
+        if several_frames or settings.codec != "auto":
+            check_can_encode(settings.codec)
+        least = self.budget.least(clips + self.clips if every_class else clips[:1])
+        if settings.size < least:
+            purpose = "one clip of every class, as the readout needs" if every_class else "one clip"
+            raise InputError(
+                f"memory.size={settings.size} {settings.unit} cannot hold {purpose}. The least is {least}."
+            )
 
-    def capacity(self, clips: Clips) -> int:
-        """Slots of a reservoir, each large enough for the costliest clip."""
-        return max(self.budget.available // max(self.budget.costs(clips)), len(self.clips))
+    def expected_clips(self, sample: Clips) -> int:
+        return self.settings.size // self.budget.costs(sample[:1])[0]
 
-    def begin_task(self, clips: Clips, outputs: int | None, device: torch.device) -> None:
-        """`outputs` is the width of the logits to keep, if any are."""
+    def reservoir_slots(self, clips: Clips) -> int:
+        """Each slot is large enough for the costliest clip."""
+        return self.budget.available // max(self.budget.costs(clips)) if self.is_reservoir else 0
+
+    def begin_task(self, clips: Clips, outputs: int | None, rng: np.random.Generator) -> None:
         held = len(self.clips)
-        self.slots = Slots(np.arange(len(clips) - held, len(clips)), self.slots.offered)
+        rows = self.reservoir_slots(clips) if self.is_reservoir else held
+        # A reservoir that has been made smaller keeps a random part, so it stays a uniform sample.
+        kept = np.arange(held) if held <= rows else np.sort(rng.choice(held, rows, replace=False))
+        self.slots = Slots(len(clips) - held + kept, self.slots.offered)
         if outputs is not None:
-            logits = torch.empty(0, 0, device=device) if self.logits is None else self.logits
-            rows = self.capacity(clips) if self.is_reservoir else held
+            logits = torch.empty(0, 0, device=self.device) if self.logits is None else self.logits[kept]
             self.logits = F.pad(logits, (0, outputs - logits.shape[1], 0, rows - len(logits)), value=torch.nan)
 
     def advance(self, slots: Slots, batch_logits: torch.Tensor) -> None:
         self.slots = slots
         if self.logits is not None and slots.written is not None and slots.admitted is not None:
-            device = self.logits.device
-            admitted = batch_logits.detach().index_select(0, send(slots.admitted, device))
-            self.logits.index_copy_(0, send(slots.written, device), admitted)
+            admitted = batch_logits.detach().index_select(0, send(slots.admitted, self.device))
+            self.logits.index_copy_(0, send(slots.written, self.device), admitted)
 
-    def end_task(self, everything: Candidates, class_tasks: np.ndarray, rng: np.random.Generator, path: Path) -> None:
-        """Choose among the task's clips and the exemplars, and write the chosen to a new file at `path`."""
-        first_old = len(everything) - len(self.clips)
+    def remember(self, new_clips: Clips, embedder: Embedder, class_tasks: np.ndarray, rng: np.random.Generator) -> None:
+        """Choose among the task's clips and the exemplars, and write the chosen to a new file."""
+        candidates = Candidates(new_clips + self.clips, embedder, len(class_tasks), self.settings)
+        first_old = len(new_clips)
         new = np.unique(self.slots.ids[self.slots.ids < first_old]) if self.is_reservoir else np.arange(first_old)
-        clips = replace(everything.clips, kept=everything.clips.kept.copy())
-        clips.kept[new] = reduce_frames(everything[new], rng).kept
-        candidates = Candidates(clips, everything.embedder, everything.seen_classes, self.settings)
+        candidates.clips.kept[new] = reduce_frames(candidates[new], rng).kept
         rankings = None if self.is_reservoir else self._rank(candidates, class_tasks, first_old, rng)
-        chosen = np.array(distributed.on_first_rank(lambda: self._write(clips, rankings, first_old, path)), np.int64)
+        path, numbers = distributed.on_first_rank(lambda: self._write_chosen(candidates.clips, rankings, first_old))
+        chosen = np.array(numbers, np.int64)
         if self.logits is not None:
             self.logits = (
                 self.logits[: len(chosen)] if self.is_reservoir else self._carry(candidates, chosen, first_old)
             )
-        previous = self.file
+        self._replace_file(path)
+
+    def stored_features(self, embedder: Embedder) -> torch.Tensor:
+        if self._features is None:
+            self._features = embedder.features(self.clips).cpu()
+        return self._features
+
+    def examples(self, embedder: Embedder, classes: int) -> Examples:
+        labels, groups = torch.from_numpy(self.clips.labels), group_numbers(self.clips.groups)
+        mirrored = embedder.features(self.clips, mirror=True).cpu() if self._mirror else None
+        return Examples(self.stored_features(embedder), labels, groups, classes, embedder.network.tail.blocks, mirrored)
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        slots = {"ids": torch.from_numpy(self.slots.ids), "offered": torch.tensor(self.slots.offered)}
+        optional = {"logits": self.logits, "features": self._features}
+        return slots | {name: tensor for name, tensor in optional.items() if tensor is not None}
+
+    def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
+        self.slots = Slots(state["ids"].numpy(), int(state["offered"]))
+        self.logits = state["logits"].to(self.device) if "logits" in state else None
+        self._features = state.get("features")
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        if not (file := self.file):
+            return
+        labels = old_to_new[self.clips.labels]
+        kept = np.flatnonzero(labels >= 0)
+        if self.logits is not None:
+            self.logits = remap_rows(self.logits[kept].T, old_to_new).T.contiguous()
+        self._replace_file(self._write(replace(file.coded(row), label=int(labels[row])) for row in kept.tolist()))
+
+    def open(self, path: Path) -> None:
+        self.file = ClipFile(path)
+        self.clips = Clips.of(self.file)
+
+    def detach(self) -> None:
+        if self.file:
+            link_or_copy(self.file.path, path := self._new_path())
+            self._open_own(path)
+
+    def _new_path(self) -> Path:
+        return self.scratch.folder / f"memory-{uuid.uuid4().hex}.h5"
+
+    def _open_own(self, path: Path) -> None:
+        """Copies of a model share a file, so it is deleted when the last of them has let go of it."""
         self.open(path)
-        self.slots = Slots(np.arange(len(chosen)), self.slots.offered)
-        if previous:
-            previous.close()
-            if previous.path.parent == path.parent and previous.path != path and distributed.rank() == 0:
-                with suppress(OSError):
-                    previous.path.unlink()
+        if distributed.rank() == 0:
+            weakref.finalize(self.file, _discard, path)
+
+    def _replace_file(self, path: Path) -> None:
+        self._open_own(path)
+        self.slots, self._features = Slots(np.arange(len(self.clips)), self.slots.offered), None
+
+    def _write(self, exemplars: Iterable[CodedClip]) -> Path:
+        write_clips(path := self._new_path(), exemplars, MEMORY_META)
+        return path
 
     def _rank(
         self, candidates: Candidates, class_tasks: np.ndarray, first_old: int, rng: np.random.Generator
@@ -106,7 +192,9 @@ class ReplayMemory:
             rankings.append(members.tolist())
         return rankings
 
-    def _write(self, clips: Clips, rankings: list[Sequence[int]] | None, first_old: int, path: Path) -> list[int]:
+    def _write_chosen(
+        self, clips: Clips, rankings: list[Sequence[int]] | None, first_old: int
+    ) -> tuple[Path, list[int]]:
         chosen: list[int] = []
 
         def code(number: int) -> CodedClip:
@@ -119,8 +207,7 @@ class ReplayMemory:
                 chosen.append(number)
                 yield clip
 
-        write_clips(path, exemplars(), MEMORY_META)
-        return chosen
+        return self._write(exemplars()), chosen
 
     def _carry(self, candidates: Candidates, chosen: np.ndarray, first_old: int) -> torch.Tensor:
         """Old exemplars keep their logits; new ones get those of the network as it is now."""

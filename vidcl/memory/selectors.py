@@ -13,7 +13,7 @@ import torch.nn.functional as F
 
 from vidcl.config.schema import MemoryConfig
 from vidcl.data.clips import Clips
-from vidcl.models.embedding import Embedder
+from vidcl.features.embedding import Embedder
 
 RESERVOIR = "reservoir"  # not a ranking: it admits clips step by step (see reservoir.py)
 

@@ -1,1 +1,1 @@
-"""Backbones, the clip network and readouts."""
+"""The trainable part of a network: tails, the head, and the passes that make them faster."""

@@ -1,4 +1,4 @@
-"""Replaying a trunk's training passes as CUDA graphs.
+"""Replaying a tail's training passes as CUDA graphs.
 
 A pass over small images is hundreds of kernels that take longer to launch than to run. A graph launches
 the same kernels at once, so the result does not change.
@@ -22,16 +22,16 @@ MEMORY_SHARE = 0.25  # of the card. A graph keeps its activations for good, and 
 class _Graphs:
     """One forward and one backward graph, over tensors that stay where they are."""
 
-    def __init__(self, trunk: nn.Module, frames: torch.Tensor) -> None:
-        self.frames, self._trunk, self._stream = frames.clone(), trunk, torch.cuda.Stream()
+    def __init__(self, tail: nn.Module, frames: torch.Tensor) -> None:
+        self.frames, self._tail, self._stream = frames.clone(), tail, torch.cuda.Stream()
         # Aliases, because the weights' own autograd nodes may belong to a stream that cannot be captured.
         self._weights: dict[str, torch.Tensor] = {
-            name: nn.Parameter(weight.data) for name, weight in trunk.named_parameters() if weight.requires_grad
+            name: nn.Parameter(weight.data) for name, weight in tail.named_parameters() if weight.requires_grad
         }
         self.lease: Callable[[], object] = lambda: None  # alive while a backward pass may still come
 
     def _features(self) -> torch.Tensor:
-        return torch.func.functional_call(self._trunk, self._weights, (self.frames,))
+        return torch.func.functional_call(self._tail, self._weights, (self.frames,))
 
     def _gradients(self, features: torch.Tensor, upstream: torch.Tensor) -> tuple[torch.Tensor, ...]:
         weights = list(self._weights.values())
@@ -39,7 +39,7 @@ class _Graphs:
 
     def rehearse(self) -> int | None:
         """The bytes that a pass keeps; None if it waits for the device, which a graph cannot do."""
-        buffers, mode = [(b, b.clone()) for b in self._trunk.buffers()], torch.cuda.get_sync_debug_mode()
+        buffers, mode = [(b, b.clone()) for b in self._tail.buffers()], torch.cuda.get_sync_debug_mode()
         self._stream.wait_stream(torch.cuda.current_stream())
         try:
             with torch.cuda.stream(self._stream):
@@ -87,14 +87,14 @@ class _Replay(torch.autograd.Function):
         return None, None, *(None if part is None else next(copies) for part in graphs.gradients)
 
 
-def is_possible(trunk: nn.Module) -> bool:
-    return any(weight.is_cuda and weight.requires_grad for weight in trunk.parameters())
+def is_possible(tail: nn.Module) -> bool:
+    return any(weight.is_cuda and weight.requires_grad for weight in tail.parameters())
 
 
-def captured(trunk: nn.Module, mode: Callable[[], Hashable]) -> Pass:
-    """`trunk` as a function that replays graphs. `mode` gives the state, besides shape, that a graph fixes."""
+def captured(tail: nn.Module, mode: Callable[[], Hashable]) -> Pass:
+    """`tail` as a function that replays graphs. `mode` gives the state, besides shape, that a graph fixes."""
     warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
-    weights = [weight for weight in trunk.parameters() if weight.requires_grad]
+    weights = [weight for weight in tail.parameters() if weight.requires_grad]
     known: dict[Hashable, list[_Graphs]] = defaultdict(list)
     refused: set[Hashable] = set()
     room = MEMORY_SHARE * memory_capacity(weights[0].device)
@@ -107,7 +107,7 @@ def captured(trunk: nn.Module, mode: Callable[[], Hashable]) -> Pass:
             return free[0]
         if not repeated or key in refused:
             return None
-        graphs = _Graphs(trunk, frames)
+        graphs = _Graphs(tail, frames)
         if (size := graphs.rehearse()) is None or size > room:
             refused.add(key)
             return None
@@ -118,6 +118,6 @@ def captured(trunk: nn.Module, mode: Callable[[], Hashable]) -> Pass:
 
     def training_pass(frames: torch.Tensor) -> torch.Tensor:
         graphs = free_graphs(frames) if torch.is_grad_enabled() else None
-        return _Replay.apply(graphs, frames, *weights) if graphs else trunk(frames)
+        return _Replay.apply(graphs, frames, *weights) if graphs else tail(frames)
 
     return training_pass

@@ -2,11 +2,19 @@
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 COSINE_SCALE = 10.0
+ABSENT = -1e4  # a score that never wins, and unlike -inf keeps softmax and its gradient finite
+
+
+def remap_rows(rows: torch.Tensor, old_to_new: np.ndarray) -> torch.Tensor:
+    """Reorder a row a class. Merged classes get their mean, and rows of classes still to come stay at the end."""
+    members = (np.flatnonzero(old_to_new == new) for new in range(old_to_new.max(initial=-1) + 1))
+    return torch.cat([*(rows[old].mean(0, keepdim=True) for old in members), rows[len(old_to_new) :]])
 
 
 class Head(nn.Module):
@@ -17,6 +25,7 @@ class Head(nn.Module):
     def __init__(self, width: int, cosine: bool) -> None:
         super().__init__()
         self.cosine = cosine
+        self.seen_classes = 0  # a fixed head has more outputs than that
         self.weight = nn.Parameter(torch.empty(0, width))
         self.bias = nn.Parameter(torch.empty(0))
         self.register_buffer("scale", torch.empty(0))
@@ -36,6 +45,11 @@ class Head(nn.Module):
         self.weight = nn.Parameter(torch.cat([self.weight.detach(), rows[:, :width]]))
         self.bias = nn.Parameter(torch.cat([self.bias.detach(), rows[:, width]]), requires_grad=not self.cosine)
         self.scale, self.shift = F.pad(self.scale, (0, added), value=1.0), F.pad(self.shift, (0, added))
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        for tensor in (self.weight, self.bias, self.scale, self.shift) if len(self.weight) else ():
+            tensor.data = remap_rows(tensor.data, old_to_new)
+        self.seen_classes = int(old_to_new.max(initial=-1)) + 1
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         if self.cosine:

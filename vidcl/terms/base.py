@@ -1,20 +1,25 @@
 """The one interface that methods and regularisers are made of."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeVar, cast
 
 import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, model_validator
+from torch import nn
 
+from vidcl.seeding import draw_seed, stream
 from vidcl.terms.context import Step, Task, View
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 class Term(BaseModel):
     """Override the hooks that you need; they are listed in the order in which they run.
 
     Fields are options, set as `terms.<name>.<field>`. Whatever must survive a restart goes in `state`.
+    An `nn.Parameter` in `state` is trained with the network, and so is what `module` returns.
     """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)
@@ -36,6 +41,21 @@ class Term(BaseModel):
     @cached_property
     def state(self) -> dict[str, torch.Tensor]:
         return {}
+
+    @cached_property
+    def _modules(self) -> dict[str, nn.Module]:
+        return {}
+
+    def module(self, task: Task, name: str, build: Callable[[], Module]) -> Module:
+        """A module of this term's own, such as a projection head. It is built once, and then trained and saved."""
+        if name not in self._modules:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(draw_seed(stream(task.config.seed, "term's module", name)))
+                module = self._modules[name] = build().to(task.device)
+            saved = {key: self.state[f"{name}/{key}"] for key in module.state_dict() if f"{name}/{key}" in self.state}
+            module.load_state_dict(saved, strict=False, assign=True)
+            self.state.update({f"{name}/{key}": value for key, value in module.state_dict(keep_vars=True).items()})
+        return cast(Module, self._modules[name])
 
     @property
     def needs_memory(self) -> bool:
@@ -69,6 +89,9 @@ class Term(BaseModel):
 
     def end_task(self, task: Task) -> None:
         """Runs after the last step, before the memory is chosen."""
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        """Runs between tasks, when classes are merged or dropped (-1). Needed only for state that has a row a class."""
 
 
 def masked_mean(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveInt
 
-from vidcl.models.readouts import ABSENT
+from vidcl.models.head import ABSENT
 from vidcl.terms.base import Term
 from vidcl.terms.context import REPLAY, Step, Task, View
 
@@ -51,6 +52,10 @@ class AsymmetricCrossEntropy(Term):
             competing = (classes == labels[:, None]).any(0) | (classes >= largest)
             logits = logits.masked_fill(~competing, ABSENT)
         return F.cross_entropy(logits, labels)
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        if "largest label" in self.state:
+            self.state["largest label"].fill_(old_to_new.max())
 
 
 class AceReplay(Term):

@@ -11,11 +11,10 @@ import torch
 from vidcl import distributed
 from vidcl.config import Config
 from vidcl.data.clips import Clips
-from vidcl.data.loading import Batch
+from vidcl.features.embedding import Embedder
 from vidcl.hardware import send
-from vidcl.memory.replay import ReplayMemory
-from vidcl.models.embedding import Embedder
-from vidcl.models.network import ClipNetwork
+from vidcl.memory.base import Memory
+from vidcl.models.network import Batch, ClipNetwork
 from vidcl.seeding import Key, stream
 
 Target = Literal["current", "buffer", "all"]
@@ -36,7 +35,7 @@ class Task:
     config: Config
     network: ClipNetwork
     embedder: Embedder
-    memory: ReplayMemory
+    memory: Memory
     clips: Clips  # the task's own clips, then the memory's as it was when the task began
     new_clips: int
     old_classes: int
@@ -49,22 +48,27 @@ class Task:
 
     @property
     def device(self) -> torch.device:
-        return self.embedder.loader.device
+        return self.embedder.feed.device
 
     @property
     def replay_batch_size(self) -> int:
         return self.config.train.replay_batch_size or self.config.train.batch_size
 
-    @cached_property
+    @property
     def weights(self) -> dict[str, torch.nn.Parameter]:
-        return self.network.trainable()
+        """The network's parameters that are being trained, by name. A term may freeze some at any time."""
+        return {name: weight for name, weight in self._parameters.items() if weight.requires_grad}
+
+    @cached_property
+    def _parameters(self) -> dict[str, torch.nn.Parameter]:
+        return dict(self.network.named_parameters())
 
     def rng(self, *keys: Key) -> np.random.Generator:
         return stream(self.config.seed, self.index, *keys)
 
     def batches(self, clips: Clips, size: int, *keys: Key) -> Iterator[Batch]:
         """Training views of `clips`, in order."""
-        return self.embedder.loader.batches(clips, size, self.rng(*keys))
+        return self.embedder.feed.batches(clips, size, self.rng(*keys))
 
     def gradient(self, loss: torch.Tensor, scale: float | torch.Tensor | None = None) -> list[torch.Tensor]:
         """The gradient of `loss` for each of `weights`, apart from the gradient that the step is building."""

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from vidcl.models.head import remap_rows
 from vidcl.terms.base import Term
 from vidcl.terms.context import Step, Task
 
@@ -28,6 +30,10 @@ class PerWeight(Term):
             table.append(self.state[f"{name}/{key}"])
         return table
 
+    def remap(self, old_to_new: np.ndarray) -> None:
+        for key in [key for key in self.state if key.partition("/")[2].startswith("head.")]:
+            self.state[key] = remap_rows(self.state[key], old_to_new)
+
 
 def _mean_over_batches(
     task: Task,
@@ -42,7 +48,7 @@ def _mean_over_batches(
     """
     clips = task.clips[task.rng("importance").permutation(task.new_clips)[:limit]]
     total, count = [torch.zeros_like(weight.data) for weight in task.weights.values()], 0
-    scale = FP16_SCALE if task.network.trunk.dtype == torch.float16 else None
+    scale = FP16_SCALE if task.network.tail.dtype == torch.float16 else None
     with task.network.evaluating():
         for batch in task.batches(clips, size, "importance views"):
             value, factor = measure(task.network(batch), batch.labels)

@@ -1,12 +1,12 @@
 """Information maximisation (IM) and entropy minimisation (EM), on clip-level predictions."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, SerializerFunctionWrapHandler, model_serializer
 
-from vidcl.models.readouts import ABSENT
+from vidcl.models.head import ABSENT
 from vidcl.terms.base import Term, masked_mean
 from vidcl.terms.context import REPLAY, Step, Target, Task, View
 
@@ -46,6 +46,18 @@ class EntropyMinimization(Term):
 
 
 class InformationMaximization(EntropyMinimization):
+    """IM (Alssum et al., arXiv:2512.01818): entropy * L_ent + L_div.
+
+    With the paper's `entropy` of 1, that is minus the mutual information of clips and predictions. L_ent sharpens
+    predictions for the newest classes, which undoes what L_div gains for the old ones, so less of it can do better.
+    """
+
+    entropy: NonNegativeFloat = 1.0
+
+    @model_serializer(mode="wrap")
+    def without_usual_entropy(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Options name a run's folder, and runs that began without this one must still be found."""
+        return {key: value for key, value in serialize(self).items() if (key, value) != ("entropy", 1.0)}
+
     def penalty(self, logits: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        """Minus the mutual information of clips and predictions, which is 0 for fewer than two rows."""
-        return mean_entropy(logits, rows) + negative_marginal_entropy(logits, rows)
+        return self.entropy * mean_entropy(logits, rows) + negative_marginal_entropy(logits, rows)

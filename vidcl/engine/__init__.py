@@ -1,0 +1,1 @@
+"""A model's state, and learning a task with it."""

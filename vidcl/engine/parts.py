@@ -1,0 +1,181 @@
+"""The parts of a model's state. Each saves itself, and follows when classes are renamed, merged or dropped."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import nn
+
+from vidcl.config import Config
+from vidcl.data.clips import Clips
+from vidcl.engine.training import is_trainable
+from vidcl.errors import InputError
+from vidcl.methods import build_terms, chosen_readouts
+from vidcl.models.network import ClipNetwork
+from vidcl.readouts import Readout
+from vidcl.terms import Term
+
+Tensors = Mapping[str, torch.Tensor]
+
+
+class Part(Protocol):
+    def state_dict(self) -> Tensors: ...
+
+    def load_state_dict(self, state: Tensors) -> None: ...
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        """`old_to_new` has each class's new number. Classes that share one are merged, and -1 drops a class."""
+
+
+def prefixed(sections: Mapping[str, Tensors]) -> dict[str, torch.Tensor]:
+    return {f"{prefix}/{name}": tensor for prefix, part in sections.items() for name, tensor in part.items()}
+
+
+def section(tensors: Tensors, prefix: str) -> dict[str, torch.Tensor]:
+    return {name.removeprefix(f"{prefix}/"): t for name, t in tensors.items() if name.startswith(f"{prefix}/")}
+
+
+class Ledger:
+    """The classes in the order of their numbers, and the digest and label of each clip that the model has learnt."""
+
+    def __init__(self) -> None:
+        self.classes: list[str] = []
+        self.class_tasks: list[int] = []  # the task that brought each class
+        self.tasks_done = 0
+        self.digests, self.labels = np.zeros(0, np.uint64), np.zeros(0, np.int64)
+
+    def add_classes(self, names: Sequence[str]) -> None:
+        self.classes += names
+        self.class_tasks += [self.tasks_done] * len(names)
+
+    def add_clips(self, clips: Clips) -> None:
+        self.digests = np.concatenate([self.digests, clips.column("digest")])
+        self.labels = np.concatenate([self.labels, clips.labels])
+
+    def keep_clips(self, mask: np.ndarray) -> None:
+        self.digests, self.labels = self.digests[mask], self.labels[mask]
+
+    def class_clips(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=len(self.classes))
+
+    def names_by_digest(self) -> dict[int, str]:
+        return dict(zip(self.digests.tolist(), (self.classes[label] for label in self.labels), strict=True))
+
+    def record(self) -> dict[str, Any]:
+        """What stands in model.json, where it can be read without torch."""
+        lists = {"classes": list(self.classes), "class_tasks": list(self.class_tasks)}
+        return lists | {"tasks_done": self.tasks_done, "class_clips": self.class_clips().tolist()}
+
+    def load_record(self, record: Mapping[str, Any]) -> None:
+        self.classes, self.class_tasks = list(record["classes"]), list(record["class_tasks"])
+        self.tasks_done = record["tasks_done"]
+
+    def state_dict(self) -> Tensors:
+        return {"digests": torch.from_numpy(self.digests.view(np.int64)), "labels": torch.from_numpy(self.labels)}
+
+    def load_state_dict(self, state: Tensors) -> None:
+        self.digests, self.labels = state["digests"].numpy().view(np.uint64), state["labels"].numpy()
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        """Merged classes take the name and the task of the earliest of them."""
+        earliest = [old_to_new.tolist().index(new) for new in range(old_to_new.max(initial=-1) + 1)]
+        self.classes = [self.classes[old] for old in earliest]
+        self.class_tasks = [self.class_tasks[old] for old in earliest]
+        self.labels = old_to_new[self.labels]
+        self.keep_clips(self.labels >= 0)
+
+
+class NetworkPart:
+    """The head, and which weights a term has frozen. The tail's weights are large, and get a file of their own."""
+
+    def __init__(self, network: ClipNetwork) -> None:
+        self.network = network
+
+    def state_dict(self) -> Tensors:
+        trained = {name: torch.tensor(weight.requires_grad) for name, weight in self.network.named_parameters()}
+        return prefixed({"head": self.network.head.state_dict(), "trained": trained})
+
+    def load_state_dict(self, state: Tensors) -> None:
+        self.network.head.grow(len(state["head/weight"]), torch.Generator())
+        self.network.head.load_state_dict(section(state, "head"))
+        for name, trained in section(state, "trained").items():
+            self.network.get_parameter(name).requires_grad_(bool(trained))
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        self.network.head.remap(old_to_new)
+
+
+class Readouts:
+    """The readouts that the config chooses. They are derived from the memory, so a remap only empties them."""
+
+    def __init__(self, config: Config, network: ClipNetwork, device: torch.device) -> None:
+        self._config, self._head, self._device = config, network.head, device
+        self.all = self._unfitted()
+
+    def _unfitted(self) -> dict[str, Readout]:
+        return {name: kind(options, self._head) for name, (kind, options) in chosen_readouts(self._config).items()}
+
+    @property
+    def ready(self) -> dict[str, Readout]:
+        return {name: readout for name, readout in self.all.items() if readout.is_ready}
+
+    @property
+    def main(self) -> Readout:
+        """The readout that predicts. Until the first task has ended, that is the head."""
+        ready = self.ready
+        if not (ready and self._head.seen_classes):
+            raise InputError("This model has not learnt any class yet.")
+        return ready[self._config.readout] if self._config.readout in ready else next(iter(ready.values()))
+
+    def state_dict(self) -> Tensors:
+        return prefixed({name: readout.tensors() for name, readout in self.all.items()})
+
+    def load_state_dict(self, state: Tensors) -> None:
+        for name, readout in self.all.items():
+            for key, tensor in section(state, name).items():
+                readout.register_buffer(key, tensor.to(self._device))
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        self.all = self._unfitted()
+
+
+class Terms:
+    """The terms' state. The terms themselves are built on first use, so that predicting needs no user's plugin."""
+
+    def __init__(self, config: Config, device: torch.device) -> None:
+        self._config, self._device = config, device
+        self.states: dict[str, dict[str, torch.Tensor]] = {}
+
+    @cached_property
+    def active(self) -> dict[str, Term]:
+        """Those with a weight above 0."""
+        terms = build_terms(self._config)
+        for name, term in terms.items():
+            term.state.update(self.states.get(name, {}))
+            self.states[name] = term.state
+        return {name: term for name, term in terms.items() if term.weight > 0}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Terms":
+        """Only the state is copied, as it would be by saving and loading."""
+        twin = Terms(copy.deepcopy(self._config, memo), self._device)
+        twin.load_state_dict({name: tensor.detach().clone() for name, tensor in self.state_dict().items()})
+        return twin
+
+    def state_dict(self) -> Tensors:
+        tensors = prefixed(self.states)
+        return {f"{'trained' if is_trainable(tensor) else 'kept'}/{key}": tensor for key, tensor in tensors.items()}
+
+    def load_state_dict(self, state: Tensors) -> None:
+        for key, tensor in state.items():
+            kind, term, name = key.split("/", 2)
+            placed = tensor.to(self._device)
+            self.states.setdefault(term, {})[name] = nn.Parameter(placed) if kind == "trained" else placed
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        for name, term in build_terms(self._config).items():
+            term.state.update(self.states.get(name, {}))
+            term.remap(old_to_new)
+            self.states.setdefault(name, {}).update(term.state)

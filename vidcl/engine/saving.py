@@ -1,0 +1,106 @@
+"""A state as the files and the record of a model folder, and back."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from vidcl import __version__
+from vidcl.config import Config, build, differences
+from vidcl.config.loading import merge
+from vidcl.engine.judging import Judgement
+from vidcl.engine.migrations import to_current_version
+from vidcl.engine.parts import Tensors, prefixed, section
+from vidcl.engine.state import State
+from vidcl.errors import DamagedError, InputError
+from vidcl.methods import refuse_unused
+from vidcl.model_folder import VERSION, Record, add_file, checked_file, reuse_file
+
+
+def _pack(tensors: Tensors) -> bytes:
+    """safetensors refuses tensors that share memory, as tied weights do, so those are copied."""
+    packed, storages = {}, set()
+    for name, tensor in tensors.items():
+        plain = tensor.detach().cpu().contiguous()
+        storage = plain.untyped_storage().data_ptr()
+        packed[name] = plain.clone() if storage in storages else plain
+        storages.add(storage)
+    return save(packed)
+
+
+def write_state(state: State, folder: Path, others: Sequence[Path] = ()) -> Record:
+    """Add the state's files to `folder`, and return the record that describes them.
+
+    `others` are model folders that may have the same encoder. Its file is then shared with them, not written again.
+    """
+    fixtures, files = state.fixtures, {}
+    if fixtures.encoder:
+        if not (fixtures.encoder_file and reuse_file(folder, fixtures.encoder_file, others)):
+            fixtures.encoder_file = add_file(folder, "encoder", _pack(fixtures.encoder.state_dict()), others)
+        files["encoder"] = fixtures.encoder_file
+    sections = {name: part.state_dict() for name, part in state.parts.items()} | {
+        "attachments": state.attachments,
+        "training": state.training.state() if state.training else state.paused or {},
+    }
+    contents = {
+        "blueprint": {
+            key: torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
+            for key, text in fixtures.blueprint.items()
+        },
+        "tail": state.network.tail.state_dict(),
+        "state": prefixed(sections),
+    }
+    files |= {role: add_file(folder, role, _pack(tensors)) for role, tensors in contents.items() if tensors}
+    if state.memory.file:
+        files["memory"] = add_file(folder, "memory", state.memory.file.path)
+    about = {"version": VERSION, "vidcl": __version__, "config": state.config.model_dump(mode="json")}
+    return about | state.ledger.record() | state.judgement.record() | {"files": files}
+
+
+def read_state(config: Config, folder: Path, record: Record) -> State:
+    try:
+        paths = {role: checked_file(folder, entry) for role, entry in record["files"].items()}
+        record, files = to_current_version(record, {r: load_file(path) for r, path in paths.items() if r != "memory"})
+        state = State(
+            config, {key: text.numpy().tobytes().decode() for key, text in files.get("blueprint", {}).items()}
+        )
+        if encoder := state.fixtures.encoder:
+            encoder.load_state_dict(files["encoder"])
+            state.fixtures.encoder_file = record["files"].get("encoder")
+        state.network.tail.load_state_dict(files.get("tail", {}))
+        for name, part in state.parts.items():
+            part.load_state_dict(section(files["state"], name))
+        if "memory" in paths:
+            state.memory.open(paths["memory"])
+        state.ledger.load_record(record)
+        state.network.head.seen_classes = len(state.classes)
+        state.judgement = Judgement.from_record(record)
+        state.paused = section(files["state"], "training") or None
+        state.attachments = section(files["state"], "attachments")
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError, SafetensorError) as error:
+        raise DamagedError(folder, repr(error)) from error
+    return state
+
+
+def check_same_recipe(saved: Config, wanted: Config) -> None:
+    """Only how a model trains, and how much it keeps, can change once it has learnt something."""
+    free = ("train.", "terms.", "data.", "memory.size", "augment.views", "seed")
+    if fixed := [line for line in differences(saved.identity(), wanted.identity()) if not line.startswith(free)]:
+        raise InputError("\n  ".join(["These settings are fixed once a model has learnt:", *fixed]))
+
+
+def saved_config(folder: Path, record: Record, overrides: Mapping[str, Any]) -> Config:
+    if not isinstance(record, dict) or not isinstance(record.get("config"), dict):
+        raise DamagedError(folder, "it has no config")
+    # The device that a model was trained on says nothing about the machine that opens it.
+    here = {"train.device": "auto", "train.compile": "auto", "train.workers": None}
+    saved = build(Config, record["config"])
+    if saved.train.precision != "fp32":
+        here["train.precision"] = "auto"
+    config = build(Config, merge(merge(record["config"], here), overrides))
+    check_same_recipe(saved, config)
+    refuse_unused(config, before=saved)
+    return config

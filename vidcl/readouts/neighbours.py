@@ -1,0 +1,42 @@
+"""The distance from a clip to the nearest one that a model has stored. It does not depend on any readout."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from vidcl.encoders.encoder import FeatureBlocks
+
+
+def column_scales(features: torch.Tensor, widths: tuple[int, ...], weights: tuple[float, ...]) -> torch.Tensor:
+    """Scales that give each block of columns its share, by `weights`, of a total variance of 1."""
+    shares = torch.tensor(weights) / sum(weights)
+    variances = torch.stack([part.sum() for part in features.var(0, correction=0).split(widths)])
+    return (shares / variances.clamp_min(1e-3)).sqrt().repeat_interleave(torch.tensor(widths))
+
+
+class Neighbours(nn.Module):
+    scales: torch.Tensor
+    centre: torch.Tensor
+    stored: torch.Tensor
+    lengths: torch.Tensor
+
+    def __init__(self, stored: torch.Tensor, blocks: FeatureBlocks) -> None:
+        super().__init__()
+        self.register_buffer("scales", column_scales(stored, blocks.widths, blocks.weightings[0]))
+        unit = F.normalize(stored * self.scales, dim=1)
+        self.register_buffer("centre", unit.mean(0))  # centring keeps small distances clear of rounding
+        self.register_buffer("stored", unit - self.centre)
+        self.register_buffer("lengths", self.stored.square().sum(1))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return self._squared(F.normalize(features * self.scales, dim=1) - self.centre).amin(1).clamp_min(0).sqrt()
+
+    def across_groups(self, rows: torch.Tensor, groups: np.ndarray) -> torch.Tensor:
+        """For some stored clips, the distance to the nearest clip of another group."""
+        group = torch.from_numpy(groups)
+        squared = self._squared(self.stored[rows]).masked_fill_(group[rows, None] == group, torch.inf)
+        return squared.amin(1).clamp_min(0).sqrt()
+
+    def _squared(self, points: torch.Tensor) -> torch.Tensor:
+        return points.square().sum(1, keepdim=True) + self.lengths - 2 * points @ self.stored.T
