@@ -10,11 +10,12 @@ from vidcl.data.clips import Clips
 from vidcl.data.codecs import encode
 from vidcl.data.loading import Loader
 from vidcl.data.source import ClipList
+from vidcl.features.feeds import PixelFeed
 from vidcl.seeding import stream
 
 
 def loader(crop="multiscale", segments=4, workers=1, flip=True):
-    return Loader(segments, Augmenter(AugmentConfig(crop=crop, flip=flip), 16), torch.device("cpu"), workers)
+    return PixelFeed(Loader(segments, Augmenter(AugmentConfig(crop=crop, flip=flip), 16), torch.device("cpu"), workers))
 
 
 def test_crop_sides_and_places(rng):
@@ -47,20 +48,20 @@ def test_pad_crop_is_a_window_of_the_padded_image():
 def test_flips_can_be_turned_off():
     clips = Clips.of(ClipList([encode(noise(1, 16, 16), "raw")] * 20))
     batch = loader("whole", 1, flip=False).request(clips, stream(0))()
-    assert (batch.frames.numpy() == noise(1, 16, 16)).all()
+    assert (batch.inputs.numpy() == noise(1, 16, 16)).all()
 
 
 def test_a_clip_shares_one_draw_and_mixed_sizes_batch_together():
     stills = [np.repeat(noise(1, height, 40, height), 8, 0) for height in (20, 30, 50)]
     batch = loader().request(Clips.of(ClipList([encode(clip, "raw") for clip in stills])), stream(0))()
-    frames = batch.frames.view(3, 4, 16, 16, 3)
+    frames = batch.inputs.view(3, 4, 16, 16, 3)
     assert (frames == frames[:, :1]).all()
 
 
 @pytest.mark.parametrize("codec", ["jpeg", "h264"])
 def test_batches_do_not_depend_on_the_worker_count(codec):
     clips = Clips.of(ClipList([encode(noise(12, seed=seed), codec) for seed in range(9)]))
-    one, four = ([b.frames for b in loader(workers=n).batches(clips, 4, stream(3))] for n in (1, 4))
+    one, four = ([b.inputs for b in loader(workers=n).batches(clips, 4, stream(3))] for n in (1, 4))
     assert torch.equal(torch.cat(one), torch.cat(four))
 
 
@@ -79,6 +80,6 @@ def test_only_distinct_sampled_frames_are_read():
 def test_resident_images_equal_those_read_one_by_one(monkeypatch):
     first, second = (ClipList([encode(noise(1, 16, 16, n + k), "raw") for n in range(5)]) for k in (0, 9))
     clips = (Clips.of(first) + Clips.of(second))[np.array([7, 0, 9, 3, 3])]
-    resident = loader("pad", 1).request(clips, stream(1))().frames
+    resident = loader("pad", 1).request(clips, stream(1))().inputs
     monkeypatch.setattr(Loader, "_make_resident", lambda self, source: None)
-    assert torch.equal(resident, loader("pad", 1).request(clips, stream(1))().frames)
+    assert torch.equal(resident, loader("pad", 1).request(clips, stream(1))().inputs)

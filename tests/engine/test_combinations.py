@@ -53,18 +53,21 @@ def test_a_learner_saved_mid_task_ends_as_an_unbroken_one(any_store, tmp_path, c
     assert resumed.memory.clips.names == unbroken.memory.clips.names
 
 
-@pytest.mark.parametrize("tail", TAILS)
-@pytest.mark.parametrize(
-    "changes",
+PARTS = (
     [{"method": method} for method in TRAINED]
     + [{"method": "replay", "regularizers": name} for name in REGULARIZERS]
-    + [{"method": "replay", "memory.selector": name} for name in SELECTORS],
-    ids=lambda changes: "-".join(changes.values()),
+    + [{"method": "replay", "memory.selector": name} for name in SELECTORS]
 )
-def test_every_tail_trains_and_resumes_with_every_method_regulariser_and_selector(any_store, tmp_path, tail, changes):
+
+
+@pytest.mark.parametrize("tail", TAILS)
+@pytest.mark.parametrize("changes", PARTS, ids=lambda changes: "-".join(changes.values()))
+def test_every_tail_trains_and_resumes_with_every_part(video_store, image_store, tmp_path, tail, changes):
+    # Videos and images take turns, so that each tail and each part meets both.
+    store = (video_store, image_store)[(list(TAILS).index(tail) + PARTS.index(changes)) % 2]
     changes = changes | TAILS[tail] | {"data.classes": 4, "data.tasks": 2, "memory.codec": "jpeg"}
-    untrained = start(any_store, changes)[0]
-    unbroken, resumed = resumed_at(any_store, changes, tmp_path)
+    untrained = start(store, changes)[0]
+    unbroken, resumed = resumed_at(store, changes, tmp_path)
     assert torch.equal(weights(resumed), weights(unbroken))
     assert weights(unbroken).isfinite().all()
     before, after = ([*state.network.tail.parameters()] for state in (untrained, unbroken))
