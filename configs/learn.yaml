@@ -1,11 +1,14 @@
-# The default recipe of `vidcl learn`: a frozen DINOv2-S, a clip descriptor and a closed-form head.
+# The default recipe of `vidcl learn`. It takes no gradient step (docs/default-recipe.md).
 method: frozen
+readout: cues
 model:
-  backbone: vit_small_patch14_dinov2.lvd142m
-  temporal: descriptor
+  temporal: subject
+  backbone: vit_small_patch14_dinov2.lvd142m  # finds the subject, and sees its pose
+  scene: microsoft/xclip-base-patch32  # sees the whole view
+  text: true  # and reads the classes' names
   segments: 32
   keyframes: 8
-  size: 224
+  size: 448
 augment:
   crop: whole
 memory:

@@ -1,10 +1,11 @@
-"""A small version of the default recipe, and folders of generated clips to teach it with."""
+"""A small version of a closed-form recipe, and folders of generated clips to teach it with."""
 
 import shutil
 
-# The default recipe, on a network that needs no download.
-SMALL = {"model.backbone": "test_vit", "model.pretrained": False, "model.size": 32, "train.precision": "fp32"}
-SMALL_WORDS = [f"{key}={value}" for key, value in SMALL.items()]
+# The recipe learn_light, on a network that needs no download.
+LIGHT = {"model.temporal": "descriptor", "model.scene": None, "model.text": False, "readout": "ridge"}
+SMALL = LIGHT | {"model.backbone": "test_vit", "model.pretrained": False, "model.size": 32, "train.precision": "fp32"}
+SMALL_WORDS = [f"{key}={'null' if value is None else value}" for key, value in SMALL.items()]
 JANUARY, FEBRUARY = ["RedDisc", "GreenBar"], ["BlueDisc", "RedBar"]
 
 

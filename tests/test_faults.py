@@ -28,7 +28,13 @@ TRIALS = int(os.environ.get("VIDCL_FAULTS", 2))
 SMALL_DISK = os.environ.get("VIDCL_SMALL_DISK")
 # Forked from a server that has imported everything, so that a fault lands in the work, not in the start-up.
 HEAVY = ["vidcl.cli", "vidcl.api", "vidcl.benchmark.run", "vidcl.benchmark.plots", "timm", "torch._dynamo"]
-FROZEN = ["model.backbone=test_vit", "model.pretrained=false", "model.size=32", "model.segments=8"]
+FROZEN = [
+    "--config=learn_light",
+    "model.backbone=test_vit",
+    "model.pretrained=false",
+    "model.size=32",
+    "model.segments=8",
+]
 PLUGIN = """
 import resource, sys
 from vidcl.data import preparation

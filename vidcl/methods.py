@@ -160,6 +160,8 @@ def _check_readouts(config: Config, method: Method) -> None:
             raise InputError(
                 f"readout={name} needs a memory, and method={config.method} keeps none. Use readout=linear."
             )
+        if kind.uses_names and config.model.text and (method.terms or config.model.bottleneck):
+            raise InputError(f"readout={name} compares names with the encoder's own output, so no tail may change it.")
         if kind.needs_trained_head and not method.terms:
             raise InputError(f"readout={name} needs training, and method={config.method} has none. Use readout=ridge.")
     may_lose_a_class = config.memory.selector == RESERVOIR or config.memory.balance == "task"

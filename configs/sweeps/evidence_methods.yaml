@@ -1,4 +1,4 @@
-# The video methods side by side, to test the defaults against (docs/methods.md).
+# The video methods side by side, on a small network for 2 epochs.
 sweep:
   - &small {config: ucf101_small, seed: [0, 1, 2], memory.selector: [energy, herding]}
   - &published {<<: *small, terms.im.weight: 0.5, terms.im.discount: ce}

@@ -9,15 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from months import SMALL, SMALL_WORDS
 from pictures import frames, photos, save_all
 from PIL import Image
 from workbooks import write_workbook
 
 from vidcl import InputError, Learner
 from vidcl.data import generated
-
-SMALL = {"model.backbone": "test_vit", "model.pretrained": False, "model.size": 32, "train.precision": "fp32"}
-SMALL_WORDS = [f"{key}={value}" for key, value in SMALL.items()]
 
 
 def clips(root, *names):

@@ -215,7 +215,7 @@ def test_a_link_in_a_model_folder_does_not_steer_writes(vidcl, video_store, shap
 
 def test_the_frozen_recipe_as_a_benchmark_encodes_each_clip_once(video_store, tmp_path, encoded):
     _, results = run(tiny_config(video_store, {"method": "frozen", "memory.size": 99, "output": str(tmp_path)}))
-    assert sum(encoded) == 48
+    assert sum(encoded) == 48 + 6  # and the blank and noise clips
     assert (list(results["readouts"]), results["memory_clips"]) == (["ridge"], 36)
 
 

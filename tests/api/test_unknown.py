@@ -103,7 +103,7 @@ def test_an_exported_model_flags_what_predict_flags(learnt, fresh, nonsense, tmp
     assert energies[0] < about["unknown_above"] < energies[1]
 
 
-def test_a_trained_model_flags_unknown_clips_once_it_is_calibrated(vidcl, video_store, fresh):
+def test_a_trained_model_flags_unknown_clips_once_it_is_calibrated(vidcl, video_store, fresh, nonsense):
     model = (
         run(tiny_config(video_store, {"output": "run", "train.epochs": 4, "data.classes": 2, "data.tasks": 1}))[0]
         / "model"
@@ -113,6 +113,7 @@ def test_a_trained_model_flags_unknown_clips_once_it_is_calibrated(vidcl, video_
     learner = Learner.load(model)
     assert not any(p.unknown for p in learner.predict([fresh / "RedDisc", fresh / "GreenBar"]))
     assert sum(p.unknown for p in learner.predict(fresh / "BlueDisc")) >= 7
+    assert all(p.unknown for p in learner.predict([nonsense / "black.mp4", nonsense / "white.mp4"]))
 
 
 def test_an_update_voids_the_calibration_of_a_model_without_a_memory(video_store, shapes, fresh, tmp_path):

@@ -11,12 +11,12 @@ def run(table: Table, size: Size) -> None:
     settings = {"model.pretrained": False} | ({"model.size": 56} if size.name == "small" else {})
     train, folder = size.videos / "train", size.folder / "model"
     files = sorted(size.videos.glob("test/*/*.mp4"))
-    learner = Learner(overrides=settings)
+    learner = Learner("learn_light", settings)
     with timed() as timing:
         clips = learner.learn(train).clips
     table.add(f"learn {clips} clips, Python", size.name, timing)
     DiskCache.from_environment().clear()
-    words = [f"{key}={value}" for key, value in settings.items()]
+    words = ["--config=learn_light", *(f"{key}={value}" for key, value in settings.items())]
     table.add(f"learn {clips} clips, command", size.name, timed_command("learn", size.folder / "other", train, *words))
     with timed() as timing:
         learner.save(folder)

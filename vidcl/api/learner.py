@@ -12,7 +12,7 @@ from vidcl.api.prediction import Prediction, predict
 from vidcl.api.updating import Update, updated
 from vidcl.config import Config, load_config
 from vidcl.config.loading import overridden
-from vidcl.data.manifest import Row
+from vidcl.data.manifest import Manifest, Row
 from vidcl.data.sources.own import read_labelled
 from vidcl.engine.saving import read_state, saved_config, write_state
 from vidcl.engine.state import State
@@ -86,10 +86,22 @@ class Learner:
         """Take a model folder back to what it was before its last update."""
         model_folder.undo(Path(folder))
 
-    def learn(self, data: Where, frame_folders: bool | None = None) -> Update:
-        """Learn from class folders or a table of files. Val and test splits in it are evaluated, not learnt."""
-        state = self._between_tasks()
-        self.state, update = updated(state, read_labelled(Path(data), state.classes, frame_folders), Path(data))
+    def learn(
+        self, data: Where | None = None, frame_folders: bool | None = None, names: str | Iterable[str] = ()
+    ) -> Update:
+        """Learn new classes, or more clips of known ones.
+
+        Args:
+            data: class folders or a table of files. Val and test splits in it are evaluated, not learnt.
+            frame_folders: whether subfolders of numbered images are clips. By default their look decides.
+            names: classes to learn from their names alone, such as "juggling balls".
+        """
+        state, names = self._between_tasks(), [names] if isinstance(names, str) else list(names)
+        if data is None and not names:
+            raise InputError("There is nothing to learn. Give data, or the name of a class.")
+        nothing = Manifest("names", "none", [], [])
+        manifest = nothing if data is None else read_labelled(Path(data), state.classes, frame_folders)
+        self.state, update = updated(state, manifest, names)
         return update
 
     def predict(
@@ -134,6 +146,7 @@ class Learner:
             )
         scored = _score_some(state, of_splits(manifest.rows, "val") or manifest.rows, data, calibrating=True)
         calibration = calibrate(scored.known, scored.labels, f"{len(scored.labels)} held-out clips", scored.unknown)
+        calibration = replace(calibration, without_clips=state.judgement.calibration.without_clips)
         state.judgement = replace(state.judgement, calibration=calibration)
         return scored.evaluation(state, +manifest.notes)
 

@@ -1,15 +1,16 @@
 """One update of a model from a user's labelled files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from vidcl.api import intake
+from vidcl.api.advice import advice
 from vidcl.api.evaluation import Evaluation, score
 from vidcl.data.manifest import Manifest
+from vidcl.data.sources.naming import class_names
 from vidcl.engine.learning import check_task, expected_steps, learn_task
 from vidcl.engine.state import State
 from vidcl.errors import InputError
@@ -33,24 +34,35 @@ class Update:
     old_after: float | None = None
     new_accuracy: float | None = None
     basis: str = "none"  # the data behind those three
+    advice: list[str] = field(default_factory=list)  # what the model has not learnt, and what data would help
     held_out: Evaluation | None = None  # on the val and test splits that came with the data
 
 
-def updated(state: State, manifest: Manifest, origin: Path) -> tuple[State, Update]:
-    """The state after learning the manifest's training clips. `state` itself stays as it is."""
+def updated(state: State, manifest: Manifest, names: Sequence[str]) -> tuple[State, Update]:
+    """The state after learning the manifest's training clips, and the classes that `names` gives without clips.
+
+    `state` itself stays as it is.
+    """
+    if names and not (state.readouts.all[state.config.readout].uses_names and state.config.model.text):
+        raise InputError("This model cannot learn a class from its name. A new model of the default recipe can.")
+    if not all(name.strip() for name in names):
+        raise InputError("The name of a class cannot be empty.")
     training = intake.of_splits(manifest.rows, "", "train")
-    if not any(row.found for row in training):
-        raise InputError(f"None of the training clips of {origin} was found.")
+    if manifest.rows and not any(row.found for row in training):
+        raise InputError("None of the training clips was found.")
     sifted = intake.sift(training, state.ledger.names_by_digest())
-    update = Update(repeated=len(sifted.repeated), notes=dict(+manifest.notes))
+    update, notes = Update(repeated=len(sifted.repeated)), manifest.notes.copy()
     update.skipped = {name: f"the same clip is labelled '{label}'" for name, label in sifted.contradicting.items()}
     frames = max(state.config.model.segments, TRAINING_FRAMES if state.memory.has_frames or state.method.terms else 1)
     with intake.decoded(state, sifted.fresh, frames) as decoded:
         update.skipped |= decoded.skipped
-        if len(decoded.clips):
+        if decoded.skipped and not (len(decoded.clips) or update.repeated):
+            raise InputError(with_causes("No training clip could be read.", decoded.skipped))
+        known = [*state.classes, *decoded.new_classes]
+        decoded.new_classes += sorted(set(class_names(names, known, notes).values()) - set(known))
+        update.notes = dict(+notes)
+        if len(decoded.clips) or decoded.new_classes:
             state = _learn(state, decoded, update)
-        elif decoded.skipped and not update.repeated:
-            raise InputError(with_causes(f"No training clip of {origin} could be read.", decoded.skipped))
     if (held_out := intake.of_splits(manifest.rows, "val", "test")) and state.classes:
         scored = score(state, held_out)
         update.skipped |= scored.skipped
@@ -69,11 +81,13 @@ def _learn(before: State, decoded: intake.Decoded, update: Update) -> State:
         learn_task(state, clips, decoded.new_classes, lambda training, clips: advance(1))
     update.clips, update.new_classes = len(clips), decoded.new_classes
     update.extended_classes = [state.classes[label] for label in np.unique(clips.labels) if label < old]
-    dropped = np.bincount(np.concatenate([before.ledger.labels, clips.labels])) - state.ledger.class_clips()
+    given = np.bincount(np.concatenate([before.ledger.labels, clips.labels]), minlength=len(state.classes))
+    dropped = given - state.ledger.class_clips()
     update.dropped = {name: count for name, count in zip(state.classes, dropped.tolist(), strict=True) if count}
     recall = state.judgement.recall
     update.old_before, update.old_after = _mean_recall(before.judgement.recall), _mean_recall(recall[:old])
     update.new_accuracy, update.basis = _mean_recall(recall[old:]), state.judgement.basis
+    update.advice = advice(state.judgement, state.classes)
     return state
 
 

@@ -33,8 +33,13 @@ def _load(model: Path, plugins: list[Path] | None, false_alarms: float | None) -
 
 def learn(
     model: Annotated[Path, Argument(help="The model folder, which is made if it is new.")],
-    data: Data,
+    data: Annotated[
+        str | None, Argument(help="Class folders, or a CSV or .xlsx file with the columns path and label.")
+    ] = None,
     overrides: Overrides = None,
+    names: Annotated[
+        list[str] | None, Option("--name", help="A class to learn from its name alone; repeat for more.")
+    ] = None,
     config: Annotated[str | None, Option(help="The recipe of a new model: a YAML file or a bundled name.")] = None,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
@@ -47,7 +52,11 @@ def learn(
     from vidcl.files import sole_writer
     from vidcl.leases import check_held
 
-    if not data.exists():
+    if names and data and "=" in data and not Path(data).exists():  # with names, the data may be left out
+        overrides, data = [data, *(overrides or [])], None
+    if data is None and not names:
+        raise InputError("There is nothing to learn. Give a folder or a list of clips, or --name.")
+    if data is not None and not Path(data).exists():
         raise InputError(f"{data}: no such file or folder.")
     changes = parse_overrides(overrides or [])
     model_folder.check_writable(model)
@@ -67,8 +76,8 @@ def learn(
         shutil.rmtree(scratch, ignore_errors=True)  # what a killed update left
         try:
             learner.state.fixtures.scratch.use(scratch)
-            update = learner.learn(data, frame_folders)
-            if update.clips:
+            update = learner.learn(data, frame_folders, names or ())
+            if update.clips or update.new_classes:
                 learner.save(model)
         finally:
             check_held(scratch)

@@ -123,6 +123,8 @@ def print_update(folder: Path, update: "Update", classes: int, limit: int | None
         print(f"Measured on {update.basis}.")
     elif update.clips:
         print("This model holds too few recordings to judge its classes on. Use `vidcl evaluate`.")
+    for sentence in update.advice:
+        print(printable(sentence))
     if update.held_out:
         print("On the val and test clips given:")
         print_evaluation(replace(update.held_out, skipped={}), limit)  # those are among the update's

@@ -53,7 +53,8 @@ class ModelConfig(Section):
     tail_width: Annotated[int, Field(ge=4, le=4096, multiple_of=4)] = 128
     tokens: Literal["frames", "patches"] = "frames"
     text: bool = False
-    temporal: Literal["tsn", "tsm", "descriptor"] = "tsn"
+    temporal: Literal["tsn", "tsm", "descriptor", "subject"] = "tsn"
+    scene: str | None = None
     segments: Annotated[int, Field(ge=1, le=256)] = 8
     keyframes: Annotated[int, Field(ge=1, le=256)] = 8
     size: Annotated[int, Field(ge=8, le=1024)] = 224

@@ -1,4 +1,4 @@
-"""The clip descriptor of the default recipe."""
+"""The clip descriptor of the recipe learn_light."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,7 @@ from vidcl.config.schema import ModelConfig
 from vidcl.data.sampling import centre_frames
 from vidcl.encoders import motion
 from vidcl.encoders.backbone import summary_and_patches, takes_clips, token_width
-from vidcl.encoders.encoder import Encoder, FeatureBlocks
+from vidcl.encoders.encoder import FeatureBlocks, PlainEncoder
 from vidcl.encoders.pixels import Pixels
 from vidcl.errors import InputError
 from vidcl.hardware import autocast
@@ -19,7 +19,7 @@ from vidcl.hardware import autocast
 MOTION_GAINS = (1.0, 10.0, 100.0)  # how much more than usual a readout may weigh the blocks that show motion
 
 
-class Descriptor(Encoder):
+class Descriptor(PlainEncoder):
     """One row a clip: what a few key frames show, what the moving parts of them show and how that changes,
     and the optical flow of all frames."""
 

@@ -21,6 +21,10 @@ class FeatureBlocks:
     widths: tuple[int, ...]
     # The sets of block weights that a readout may choose from. The first is the usual one.
     weightings: tuple[tuple[float, ...], ...] = ((1.0,),)
+    # For too few clips to choose on: in general, and where class names fit the first block. By default, the usual one.
+    untested_weighting: tuple[float, ...] | None = None
+    named_weighting: tuple[float, ...] | None = None
+    least_variance: float = 1e-3  # a block that varies less is not scaled up any further
 
     @property
     def width(self) -> int:
@@ -31,20 +35,16 @@ class FeatureBlocks:
 class EncoderSpec:
     blocks: FeatureBlocks | None  # None for the first layers of a backbone, which give no features yet
     per_frame: bool  # whether each frame is encoded without regard to the others
-    backbone_frames: int  # how many frames of a clip pass through the backbone
+    backbone_frames: int  # about how many frames of `model.size` the backbone sees of a clip
 
 
 class Encoder(nn.Module):
-    """A whole backbone, or its first layers. It is always in evaluation mode."""
+    """It is always in evaluation mode."""
 
-    def __init__(
-        self, backbone: nn.Module, pixels: Pixels, settings: ModelConfig, blocks: FeatureBlocks | None
-    ) -> None:
+    def __init__(self, backbone: nn.Module, spec: EncoderSpec) -> None:
         super().__init__()
-        self.backbone, self.pixels = backbone, pixels
+        self.backbone, self.spec, self.dtype = backbone, spec, torch.float32
         self.text_tower: nn.Module | None = None
-        self.spec = EncoderSpec(blocks, settings.temporal == "tsn" and not pixels.as_clips, settings.segments)
-        self.dtype = torch.float32
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -54,6 +54,26 @@ class Encoder(nn.Module):
 
         With `order`, `frames[order]` are the clips, and a frame that a short clip repeats may be encoded once.
         """
+        raise NotImplementedError
+
+    def embed_text(self, prompts: Sequence[str]) -> torch.Tensor:
+        """A unit vector for each prompt, [len(prompts), D], in the space of the backbone's own output."""
+        if self.text_tower is None:
+            raise InputError("This model has no text tower. Make it with a backbone that has one, and model.text=true.")
+        return self.text_tower(prompts)
+
+
+class PlainEncoder(Encoder):
+    """A whole backbone, or its first layers."""
+
+    def __init__(
+        self, backbone: nn.Module, pixels: Pixels, settings: ModelConfig, blocks: FeatureBlocks | None
+    ) -> None:
+        per_frame = settings.temporal == "tsn" and not pixels.as_clips
+        super().__init__(backbone, EncoderSpec(blocks, per_frame, settings.segments))
+        self.pixels = pixels
+
+    def forward(self, frames: torch.Tensor, order: torch.Tensor | None = None) -> torch.Tensor:
         if order is None:
             return self._rows(frames)
         return self._rows(frames)[order] if self.spec.per_frame else self._rows(frames[order])
@@ -66,14 +86,8 @@ class Encoder(nn.Module):
             raise InputError(f"An encoder must end in a layer that gives one tensor, not a {type(rows).__name__}.")
         return rows.float() if self.spec.blocks else rows.to(self.dtype)
 
-    def embed_text(self, prompts: Sequence[str]) -> torch.Tensor:
-        """A unit vector for each prompt, [len(prompts), D], in the space of the backbone's own output."""
-        if self.text_tower is None:
-            raise InputError("This model has no text tower. Make it with a backbone that has one, and model.text=true.")
-        return self.text_tower(prompts)
 
-
-class PatchEncoder(Encoder):
+class PatchEncoder(PlainEncoder):
     """A row a frame, of shape [1 + patches, D]: the frame's summary, and then its patch tokens."""
 
     def _rows(self, frames: torch.Tensor) -> torch.Tensor:

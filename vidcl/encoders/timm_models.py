@@ -56,6 +56,10 @@ class TimmModel(Backbone):
             raise InputError(f"timm has no weights named '{self.name}'. {suggestion(self.name, timm_names())}")
         return timm.get_pretrained_cfg(self.name)
 
+    def published_size(self) -> int:
+        card = self._card()
+        return card.input_size[1] if card else self.settings.size
+
     def defaults(self) -> dict[str, Any]:
         card = self._card()
         if not (self.settings.pretrained and card):

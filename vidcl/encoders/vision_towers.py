@@ -1,5 +1,6 @@
 """The vision halves of transformers' models, each as a plain stack of `blocks` that can be cut anywhere."""
 
+import copy
 from typing import Any
 
 import torch
@@ -74,6 +75,16 @@ class XClip(VisionTower):
 
     def forward(self, clips: torch.Tensor) -> torch.Tensor:
         return self.integration(self.projection(self.norm(self._last_tokens(clips)[:, 0])))
+
+    def of_photos(self, photos: torch.Tensor) -> torch.Tensor:
+        """What `forward` gives for clips that repeat one frame, at the cost of that frame alone."""
+        tokens = self.stem(photos)
+        for block in self.blocks:
+            alone = copy.copy(block)  # attention over equal frames gives what it gives over one
+            alone.num_frames = 1  # type: ignore[assignment]
+            tokens = alone(tokens, None)
+        rows = self.projection(self.norm(tokens[:, 0]))
+        return self.integration(rows.repeat_interleave(self.integration.frames, 0))
 
     def _last_tokens(self, pixels: torch.Tensor) -> torch.Tensor:
         return super()._last_tokens(pixels.transpose(1, 2).flatten(0, 1))

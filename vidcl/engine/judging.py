@@ -1,5 +1,6 @@
 """Judging a model on what its memory holds: how well it knows each class, and what its scores mean."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -15,6 +16,7 @@ from vidcl.readouts.neighbours import Neighbours
 HELD_OUT = "the stored features of training clips, each scored by a fit that left its group out"
 EXEMPLARS = "the memory's exemplars, which the network was trained on, so it is optimistic"
 DISTANCES = "the distances between stored recordings, since too few can be held out"
+OFTEN = 0.2  # of a class's clips
 MOST_CLIPS = 2000  # enough to place a threshold. Each is compared with every stored clip.
 
 
@@ -24,6 +26,9 @@ class Judgement:
     # For each class, the share recognised of the clips that `basis` names; None without any.
     recall: list[float | None] = field(default_factory=list)
     basis: str = "none"
+    # These describe the latest update, and are not saved.
+    confusions: list[tuple[int, int, float]] = field(default_factory=list)  # a class, what it is taken for, how often
+    recordings: list[int] = field(default_factory=list)  # of each class
 
     def record(self) -> dict[str, Any]:
         return {"calibration": asdict(self.calibration), "recall": {"classes": self.recall, "basis": self.basis}}
@@ -40,6 +45,19 @@ def _recall(held_out: HeldOut, examples: Examples) -> list[float | None]:
     return [hits / total if total else None for hits, total in zip(right, totals, strict=True)]
 
 
+def _confusions(held_out: HeldOut, examples: Examples) -> list[tuple[int, int, float]]:
+    """The mistakes that are made often, the worst first."""
+    labels, taken = examples.labels[held_out.rows].tolist(), held_out.scores.argmax(1).tolist()
+    totals, mistakes = Counter(labels), Counter(pair for pair in zip(labels, taken, strict=True) if pair[0] != pair[1])
+    shares = [(true, other, count / totals[true]) for (true, other), count in mistakes.items() if count > 1]
+    return sorted((row for row in shares if row[2] >= OFTEN), key=lambda row: -row[2])
+
+
+def _recordings(examples: Examples, rows: torch.Tensor | slice = slice(None)) -> np.ndarray:
+    pairs = np.stack([examples.labels[rows].numpy(), torch.from_numpy(examples.groups)[rows].numpy()])
+    return np.bincount(np.unique(pairs, axis=1)[0], minlength=examples.classes)
+
+
 def _sample(count: int) -> slice:
     return slice(None, None, -(-count // MOST_CLIPS))
 
@@ -47,20 +65,27 @@ def _sample(count: int) -> slice:
 def judge_on_exemplars(held_out: HeldOut, examples: Examples) -> Judgement:
     """It sets no threshold: one that was set on clips that were trained on would call most new clips unknown."""
     fitted = calibrate(Evidence(held_out.scores, None), examples.labels[held_out.rows], EXEMPLARS)
-    return Judgement(replace(fitted, thresholds={}), _recall(held_out, examples), EXEMPLARS)
+    return Judgement(
+        replace(fitted, thresholds={}), _recall(held_out, examples), EXEMPLARS, _confusions(held_out, examples)
+    )
 
 
-def judge_on_groups(held_out: HeldOut, examples: Examples, neighbours: Neighbours, temperature: float) -> Judgement:
+def judge_on_groups(
+    held_out: HeldOut, examples: Examples, neighbours: Neighbours | None, temperature: float
+) -> Judgement:
     """`temperature` is used when too few classes have a second recording to hold out."""
+    recordings = _recordings(examples)
+    judgement, calibration = Judgement(recordings=recordings.tolist()), Calibration(temperature)
     # With under two held-out recordings a class, many are parts of one recording that went unrecognised, and flatter.
-    recordings = np.stack([examples.groups, examples.labels.numpy()])[:, held_out.rows.numpy()]
-    if np.unique(recordings, axis=1).shape[1] >= 2 * examples.classes:
+    if neighbours and _recordings(examples, held_out.rows).sum() >= 2 * np.count_nonzero(recordings):
         scores, rows = (part[_sample(len(held_out.rows))] for part in held_out)
         known = Evidence(scores, neighbours.across_groups(rows, examples.groups))
-        return Judgement(calibrate(known, examples.labels[rows], HELD_OUT), _recall(held_out, examples), HELD_OUT)
-    if len(np.unique(examples.groups)) < 2:
-        return Judgement(Calibration(temperature))
-    # The nearest other recording is now mostly of another class, so only what is stranger than that is flagged.
-    rows = torch.arange(len(examples))[_sample(len(examples))]
-    distances = neighbours.across_groups(rows, examples.groups)
-    return Judgement(calibrate_by_distance(distances, examples.labels[rows], temperature, DISTANCES))
+        calibration = calibrate(known, examples.labels[rows], HELD_OUT)
+        recall, confusions = _recall(held_out, examples), _confusions(held_out, examples)
+        judgement = replace(judgement, recall=recall, basis=HELD_OUT, confusions=confusions)
+    elif neighbours and len(np.unique(examples.groups)) > 1:
+        # The nearest other recording is now mostly of another class, so only what is stranger than that is flagged.
+        rows = torch.arange(len(examples))[_sample(len(examples))]
+        distances = neighbours.across_groups(rows, examples.groups)
+        calibration = calibrate_by_distance(distances, examples.labels[rows], temperature, DISTANCES)
+    return replace(judgement, calibration=replace(calibration, without_clips=np.flatnonzero(recordings == 0).tolist()))

@@ -1,6 +1,7 @@
 """Learning one task: train if the method has terms, remember, and fit the readouts."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from vidcl.engine.planning import steps_per_epoch
 from vidcl.engine.state import State
 from vidcl.engine.training import Training
 from vidcl.errors import InputError
+from vidcl.features.nonsense import Nonsense
 from vidcl.seeding import stream
 from vidcl.terms import Task
 
@@ -48,6 +50,7 @@ def learn_task(state: State, clips: Clips, new_classes: Sequence[str], on_step: 
     state.network.head.seen_classes = len(ledger.classes)
     if state.terms.active:
         _train(state, clips, on_step)
+        state.nonsense = Nonsense()
     rng = stream(state.config.seed, ledger.tasks_done, "memory")
     state.memory.remember(clips, state.embedder, np.array(ledger.class_tasks, np.int64), rng)
     ledger.add_clips(clips)
@@ -123,6 +126,7 @@ def _fit_readouts(state: State) -> None:
     examples = state.memory.examples(state.embedder, len(state.classes))
     if examples is None:
         return
+    examples = replace(examples, names=state.names.of(state.classes, state.fixtures.encoder))
     main = state.readouts.all[state.config.readout]
     if main.needs_every_class and (lacking := set(range(examples.classes)) - set(examples.labels.tolist())):
         raise InputError(f"memory.size has no room for a clip of '{state.classes[min(lacking)]}'. Raise it.")
@@ -131,5 +135,5 @@ def _fit_readouts(state: State) -> None:
         readout.to(state.device)
     if state.method.terms:
         state.judgement = judge_on_exemplars(held_out, examples)
-    elif neighbours := state.stored_neighbours():
-        state.judgement = judge_on_groups(held_out, examples, neighbours, main.usual_temperature)
+    else:
+        state.judgement = judge_on_groups(held_out, examples, state.stored_neighbours(), main.usual_temperature)

@@ -1,6 +1,7 @@
 """The parts of a model's state. Each saves itself, and follows when classes are renamed, merged or dropped."""
 
 import copy
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ from torch import nn
 
 from vidcl.config import Config
 from vidcl.data.clips import Clips
+from vidcl.encoders.encoder import Encoder
 from vidcl.engine.training import is_trainable
 from vidcl.errors import InputError
 from vidcl.methods import build_terms, chosen_readouts
@@ -88,6 +90,30 @@ class Ledger:
         self.keep_clips(self.labels >= 0)
 
 
+class Names:
+    """What a text tower makes of the classes' names. Each name is read once."""
+
+    def __init__(self) -> None:
+        self._vectors: list[torch.Tensor] = []
+
+    def of(self, classes: Sequence[str], encoder: Encoder | None) -> torch.Tensor | None:
+        if encoder is None or encoder.text_tower is None:
+            return None
+        for name in classes[len(self._vectors) :]:
+            # `BodyWeightSquats` and `body_weight_squats` are read as three words.
+            self._vectors += encoder.embed_text([re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]+", " ", name).lower()])
+        return torch.stack(self._vectors)
+
+    def state_dict(self) -> Tensors:
+        return {"vectors": torch.stack(self._vectors)} if self._vectors else {}
+
+    def load_state_dict(self, state: Tensors) -> None:
+        self._vectors = list(state.get("vectors", ()))
+
+    def remap(self, old_to_new: np.ndarray) -> None:
+        self._vectors = []
+
+
 class NetworkPart:
     """The head, and which weights a term has frozen. The tail's weights are large, and get a file of their own."""
 
@@ -136,7 +162,7 @@ class Readouts:
     def load_state_dict(self, state: Tensors) -> None:
         for name, readout in self.all.items():
             for key, tensor in section(state, name).items():
-                readout.register_buffer(key, tensor.to(self._device))
+                readout.register_buffer(key, tensor.to(self._device, copy=True))  # aligned, so that it rounds as before
 
     def remap(self, old_to_new: np.ndarray) -> None:
         self.all = self._unfitted()

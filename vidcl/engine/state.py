@@ -12,12 +12,13 @@ from vidcl.data.loading import Loader
 from vidcl.encoders.backbone import Blueprint
 from vidcl.encoders.encoder import Encoder
 from vidcl.engine.judging import Judgement
-from vidcl.engine.parts import Ledger, NetworkPart, Part, Readouts, Terms
+from vidcl.engine.parts import Ledger, Names, NetworkPart, Part, Readouts, Terms
 from vidcl.engine.training import Training
 from vidcl.features.cache import DiskCache
 from vidcl.features.cached_feed import CachedFeed
 from vidcl.features.embedding import Embedder
 from vidcl.features.feeds import Feed, PixelFeed
+from vidcl.features.nonsense import Nonsense
 from vidcl.hardware import DTYPES, choose_device, choose_precision
 from vidcl.memory.base import Scratch
 from vidcl.methods import Method, frozen_part, method_of
@@ -69,7 +70,7 @@ class State:
         self.config = config
         self.fixtures, self.network = _build(config, blueprint)
         self.embedder = Embedder(self.network, self.fixtures.feed)
-        self.ledger = Ledger()
+        self.ledger, self.names, self.nonsense = Ledger(), Names(), Nonsense()
         self.memory = self.method.memory(config, self.fixtures.scratch, self.device)
         self.readouts = Readouts(config, self.network, self.device)
         self.terms = Terms(config, self.device)
@@ -83,6 +84,8 @@ class State:
     def parts(self) -> dict[str, Part]:
         return {
             "ledger": self.ledger,
+            "names": self.names,
+            "nonsense": self.nonsense,
             "network": NetworkPart(self.network),
             "memory": self.memory,
             "readouts": self.readouts,
@@ -124,6 +127,10 @@ class State:
         return Evidence(readout(features).cpu(), distances)
 
     def stored_neighbours(self) -> Neighbours | None:
-        if self.neighbours is None and (stored := self.memory.stored_features(self.embedder)) is not None:
-            self.neighbours = Neighbours(stored, self.network.tail.blocks)
+        if (
+            self.neighbours is None
+            and (stored := self.memory.stored_features(self.embedder)) is not None
+            and len(stored)
+        ):
+            self.neighbours = Neighbours(stored, self.nonsense.features(self.embedder), self.network.tail.blocks)
         return self.neighbours

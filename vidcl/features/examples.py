@@ -18,6 +18,7 @@ class Examples:
     classes: int  # all that the model has, whether or not they have examples
     blocks: FeatureBlocks
     mirrored: torch.Tensor | None = None  # the features of the same clips flipped, with `mirror_means`
+    names: torch.Tensor | None = None  # [classes, D]: each name in the space of the first block, given a text tower
 
     def __len__(self) -> int:
         return len(self.labels)

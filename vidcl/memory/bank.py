@@ -59,7 +59,7 @@ class FeatureBank(Memory):
             "labels": torch.from_numpy(new_clips.labels),
             "digests": torch.from_numpy(new_clips.column("digest").view(np.int64)),
             "groups": torch.from_numpy(group_numbers(new_clips.groups)),
-            "stated": torch.tensor([is_stated(group) for group in new_clips.groups]),
+            "stated": torch.tensor([is_stated(group) for group in new_clips.groups], dtype=torch.bool),
             "signatures": torch.from_numpy(signatures(new_clips)),
         }
         if self._columns:

@@ -11,6 +11,7 @@ from vidcl.encoders.backbone import Backbone, Blueprint
 from vidcl.encoders.own_modules import OwnModule
 from vidcl.encoders.pytorchvideo_models import CHECKPOINTS, PytorchvideoModel
 from vidcl.encoders.small_resnet import SmallResNet
+from vidcl.encoders.subject.networks import SubjectAndScene
 from vidcl.encoders.timm_models import TimmModel, is_timm_model, resnet50_with_small_stem, timm_names
 from vidcl.encoders.transformers_models import TransformersModel, is_transformers_name
 from vidcl.errors import InputError, suggestion
@@ -24,6 +25,11 @@ BACKBONES: dict[str, Callable[[], nn.Module]] = {
 
 
 def find_backbone(settings: ModelConfig) -> Backbone:
+    backbone = _by_name(settings)
+    return SubjectAndScene(settings, backbone) if settings.temporal == "subject" else backbone
+
+
+def _by_name(settings: ModelConfig) -> Backbone:
     name = settings.backbone
     if name in BACKBONES:
         return OwnModule(settings, BACKBONES[name])

@@ -30,6 +30,7 @@ class Readout(nn.Module):
     needs_examples: ClassVar[bool] = True
     needs_every_class: ClassVar[bool] = False  # a class without an example would never be predicted
     needs_trained_head: ClassVar[bool] = False
+    uses_names: ClassVar[bool] = False  # so it can have a class that has no clips
     usual_temperature: ClassVar[float] = 1.0  # for a model with no held-out scores to fit one to
 
     def __init__(self, options: Any, head: Head) -> None:

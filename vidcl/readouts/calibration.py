@@ -38,6 +38,8 @@ class Calibration:
     # A distance counts as the energy offset + slope * distance. With a slope of 0 it does not count.
     distance_slope: float = 0.0
     distance_offset: float = 0.0
+    # The classes that are known by name alone. No stored clip is near theirs, so the distance says nothing of them.
+    without_clips: list[int] = field(default_factory=list)
 
     def probabilities(self, scores: torch.Tensor) -> torch.Tensor:
         return (scores / self.temperature).softmax(1)
@@ -47,6 +49,9 @@ class Calibration:
         if evidence.distances is None or not self.distance_slope:
             return free_energy
         by_distance = self.distance_offset + self.distance_slope * evidence.distances
+        if self.without_clips:
+            by_name = (evidence.scores.argmax(1)[:, None] == torch.tensor(self.without_clips)).any(1)
+            by_distance = torch.where(by_name, self.distance_offset, by_distance)
         return torch.maximum(free_energy, by_distance) if self.uses_scores else by_distance
 
     def threshold(self, false_alarms: float) -> float | None:
