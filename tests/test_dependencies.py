@@ -11,6 +11,7 @@ KNOWN_TO_FAIL = [
     ("timm", "1.0.20"),  # it imports names that huggingface_hub 2 no longer has, and then cannot download
     ("filelock", "4.0.12"),  # it takes a live writer's lease when two hosts' clocks differ
     ("h5py", "3.14.0"),  # it stamps files with the time, so equal memories get different names
+    ("transformers", "5.3.0"),  # its X-CLIP layers return tuples
 ]
 
 

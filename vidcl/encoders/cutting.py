@@ -46,7 +46,11 @@ def _half(
     for node in nodes:
         copy_of(node)
     graph.output(copy_of(result))
-    return fx.GraphModule(root, graph)
+    half, saved = fx.GraphModule(root, graph), root.state_dict()
+    for name in half.state_dict().keys() - saved.keys():  # fx would save constants, which differ between versions
+        owner, _, attribute = name.rpartition(".")
+        half.get_submodule(owner).register_buffer(attribute, half.get_buffer(name), persistent=False)
+    return half
 
 
 def _is_plain(value: Any) -> bool:
