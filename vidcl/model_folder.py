@@ -73,7 +73,7 @@ def reuse_file(folder: Path, entry: Mapping[str, str], others: Iterable[Path] = 
     for place in (folder, *others):
         path = place / entry["name"]
         # A link gives way to a file, so that what is saved does not depend on another folder.
-        with suppress(FileNotFoundError):  # another run may delete its checkpoint at any moment
+        with suppress(OSError):  # another run may belong to another user, or be deleted at any moment
             if not path.is_symlink() and path.is_file() and file_hash(path) == entry["sha256"]:
                 if place != folder:
                     with replacing(folder / entry["name"]) as partial:

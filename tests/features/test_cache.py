@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import TAILS, Tiny, arguments, learn, start, tiny_config, weights
 from torch import nn
 
-from vidcl import InputError, Learner
+from vidcl import InputError, Learner, model_folder
 from vidcl.benchmark.run import run
 from vidcl.data.clip_file import ClipFile, write_clips
 from vidcl.data.clips import Clips
@@ -197,3 +197,17 @@ def test_runs_share_their_encoders_file_and_predicting_leaves_no_trace(vidcl, vi
     vidcl("cache", "--clear")
     assert len(Learner.load(folder / "model").predict(shapes / "videos" / "RedDisc")) == 8
     assert DiskCache.from_environment().usage() == (0, 0)
+
+
+def test_a_neighbouring_run_that_cannot_be_read_is_passed_over(video_store, tmp_path, monkeypatch):
+    run(tiny_config(video_store, ADAPTER | {"output": str(tmp_path / "theirs")}))
+    real = model_folder.file_hash
+
+    def file_hash(path):
+        if "theirs" in path.parts:
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(model_folder, "file_hash", file_hash)
+    folder, _ = run(tiny_config(video_store, ADAPTER | {"output": str(tmp_path / "mine")}))
+    assert len(Learner.load(folder / "model").classes) == 6
