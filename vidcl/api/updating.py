@@ -43,7 +43,7 @@ def updated(state: State, manifest: Manifest, names: Sequence[str]) -> tuple[Sta
 
     `state` itself stays as it is.
     """
-    if names and not (state.readouts.all[state.config.readout].uses_names and state.config.model.text):
+    if names and not (state.readouts.chosen.uses_names and state.config.model.text):
         raise InputError("This model cannot learn a class from its name. A new model of the default recipe can.")
     if not all(name.strip() for name in names):
         raise InputError("The name of a class cannot be empty.")

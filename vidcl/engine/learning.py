@@ -24,7 +24,7 @@ LOSS_CHECK_STEPS = 100
 
 def check_task(state: State, clips: Clips) -> None:
     """Refuse, before any training, a budget or a batch size that cannot work for `clips`."""
-    state.memory.check(clips, state.readouts.all[state.config.readout].needs_every_class)
+    state.memory.check(clips, state.readouts.chosen.needs_every_class)
     if terms := state.terms.active:
         task = _task(state, clips)
         views = {name: view for term in terms.values() for name, view in term.views(task).items()}
@@ -127,7 +127,7 @@ def _fit_readouts(state: State) -> None:
     if examples is None:
         return
     examples = replace(examples, names=state.names.of(state.classes, state.fixtures.encoder))
-    main = state.readouts.all[state.config.readout]
+    main = state.readouts.chosen
     if main.needs_every_class and (lacking := set(range(examples.classes)) - set(examples.labels.tolist())):
         raise InputError(f"memory.size has no room for a clip of '{state.classes[min(lacking)]}'. Raise it.")
     held_out = {name: readout.fit(examples) for name, readout in state.readouts.all.items()}[state.config.readout]

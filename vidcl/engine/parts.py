@@ -145,6 +145,11 @@ class Readouts:
         return {name: kind(options, self._head) for name, (kind, options) in chosen_readouts(self._config).items()}
 
     @property
+    def chosen(self) -> Readout:
+        """The one that `readout` names, whether or not it has been fitted."""
+        return self.all[self._config.readout]
+
+    @property
     def ready(self) -> dict[str, Readout]:
         return {name: readout for name, readout in self.all.items() if readout.is_ready}
 
@@ -176,13 +181,17 @@ class Terms:
         self.states: dict[str, dict[str, torch.Tensor]] = {}
 
     @cached_property
-    def active(self) -> dict[str, Term]:
-        """Those with a weight above 0."""
+    def _built(self) -> dict[str, Term]:
         terms = build_terms(self._config)
         for name, term in terms.items():
             term.state.update(self.states.get(name, {}))
             self.states[name] = term.state
-        return {name: term for name, term in terms.items() if term.weight > 0}
+        return terms
+
+    @cached_property
+    def active(self) -> dict[str, Term]:
+        """Those with a weight above 0."""
+        return {name: term for name, term in self._built.items() if term.weight > 0}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Terms":
         """Only the state is copied, as it would be by saving and loading."""
@@ -201,7 +210,5 @@ class Terms:
             self.states.setdefault(term, {})[name] = nn.Parameter(placed) if kind == "trained" else placed
 
     def remap(self, old_to_new: np.ndarray) -> None:
-        for name, term in build_terms(self._config).items():
-            term.state.update(self.states.get(name, {}))
+        for term in self._built.values():
             term.remap(old_to_new)
-            self.states.setdefault(name, {}).update(term.state)

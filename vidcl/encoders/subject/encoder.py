@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vidcl.config.schema import ModelConfig
-from vidcl.data.sampling import centre_frames
+from vidcl.data.sampling import spread_frames
 from vidcl.encoders.encoder import Encoder, EncoderSpec, FeatureBlocks
 from vidcl.encoders.subject import flow, movement
 from vidcl.encoders.subject.finding import ASPECT, MAP, find_subject, soft_mask
@@ -42,7 +42,7 @@ def _by_block(weighting: tuple[float, ...]) -> tuple[float, ...]:
 
 def _planes(clips: Tensor, count: int) -> Tensor:
     """`count` evenly spaced frames of uint8 clips [B, T, H, W, 3], as [B, count * 3, H, W] in 0 to 1."""
-    chosen = centre_frames(clips.shape[1], min(count, clips.shape[1])).tolist()
+    chosen = spread_frames(clips.shape[1], count).tolist()
     return clips[:, chosen].permute(0, 1, 4, 2, 3).flatten(1, 2).float() / 255
 
 
