@@ -8,12 +8,14 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
+from queue import LifoQueue
+from typing import Self
 
 from vidcl.data.decoding.jobs import Job, Outcome, Settings
 from vidcl.errors import InputError
@@ -31,14 +33,22 @@ class _Worker:
     def __init__(self, stall_seconds: float) -> None:
         self._stall_seconds = stall_seconds
         self._process: subprocess.Popen[bytes] | None = None
+        self._starting = threading.Lock()
         self._closed = False
+
+    def start(self) -> subprocess.Popen[bytes] | None:
+        """The running process. None once the worker has been killed."""
+        with self._starting:
+            if not (self._process or self._closed):
+                self._process = self._start()
+            return None if self._closed else self._process
 
     def run(self, job: Job, settings: Settings) -> list[Outcome]:
         cause = "it crashed the decoder"
         for _ in range(2):  # a worker killed from outside says nothing about the file
-            if self._closed:
+            if not (process := self.start()):
+                cause = "decoding was stopped"
                 break
-            process = self._process = self._process or self._start()
             assert process.stdin and process.stdout
             try:
                 pickle.dump((job, settings), process.stdin)
@@ -78,34 +88,67 @@ class _Worker:
                 self._process.communicate()
 
 
+class Team:
+    """Decoding processes that are kept from job to job. Any thread may submit.
+
+    A process starts when it is first needed, and one that crashed or stalled is replaced for the next job.
+
+    Args:
+        workers: how many processes, by default one for each core.
+        stall_seconds: how long a decoder may go without progress before its file is given up.
+    """
+
+    def __init__(self, workers: int | None = None, stall_seconds: float = STALL_SECONDS) -> None:
+        self._workers = [_Worker(stall_seconds) for _ in range(workers or min(usable_cores(), 32))]
+        self._threads = ThreadPoolExecutor(len(self._workers), "vidcl-decoding")
+        self._idle: LifoQueue[_Worker] = LifoQueue()  # the latest to finish has a process already
+        for worker in self._workers:
+            self._idle.put(worker)
+
+    def __len__(self) -> int:
+        return len(self._workers)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self) -> None:
+        """Start every process now, so that the first jobs do not wait for one."""
+        list(self._threads.map(_Worker.start, self._workers))
+
+    def submit(self, job: Job, settings: Settings) -> Future[list[Outcome]]:
+        """An outcome for each of the job's spans. A file that cannot be read gives causes, not an exception."""
+        return self._threads.submit(self._run, job, settings)
+
+    def close(self) -> None:
+        """End the processes at once. Waiting jobs are cancelled, and running ones get a cause."""
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.kill()
+        self._threads.shutdown()
+        for worker in self._workers:
+            worker.reap()
+
+    def _run(self, job: Job, settings: Settings) -> list[Outcome]:
+        worker = self._idle.get()
+        try:
+            return worker.run(job, settings)
+        finally:
+            self._idle.put(worker)
+
+
 def run_jobs(
     jobs: Iterable[Job], settings: Settings, workers: int | None = None, stall_seconds: float = STALL_SECONDS
 ) -> Generator[list[Outcome], None, None]:
     """The outcomes of each job, in order, with a bounded number held in memory."""
-    team = [_Worker(stall_seconds) for _ in range(workers or min(usable_cores(), 32))]
-    idle: SimpleQueue[_Worker] = SimpleQueue()
-    for worker in team:
-        idle.put(worker)
-
-    def run(job: Job) -> list[Outcome]:
-        worker = idle.get()
-        try:
-            return worker.run(job, settings)
-        finally:
-            idle.put(worker)
-
-    threads = ThreadPoolExecutor(len(team))
-    pending: deque[Future[list[Outcome]]] = deque()
-    try:
+    with Team(workers, stall_seconds) as team:
+        ahead = len(team) * (2 if settings.lossless else 8)  # raw frames are over ten times as large
+        pending: deque[Future[list[Outcome]]] = deque()
         for job in jobs:
-            pending.append(threads.submit(run, job))
-            if len(pending) >= 8 * len(team):
+            pending.append(team.submit(job, settings))
+            if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        for worker in team:
-            worker.kill()
-        threads.shutdown(cancel_futures=True)
-        for worker in team:
-            worker.reap()
