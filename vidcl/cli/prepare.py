@@ -123,23 +123,27 @@ def folder(
     seed: Seed = 0,
 ) -> "Source":
     """Class folders of videos, images or folders of frames."""
-    from vidcl.data.sources.own import read_folder
+    from vidcl.data.sources.finding import require_folder
+    from vidcl.data.sources.own import read_labelled
     from vidcl.data.splitting import Draw
 
-    return read_folder(directory, frame_folders), Draw(test_fraction, seed)
+    require_folder(directory)
+    return read_labelled(directory, frame_folders=frame_folders), Draw(test_fraction, seed)
 
 
 @source
 def csv(
-    file: Annotated[Path, Argument(help="Columns: path, label, and optionally split, start, end, group.")],
+    file: Annotated[
+        Path, Argument(help="A table has the columns path, label, and optionally split, start, end, group.")
+    ],
     test_fraction: TestFraction = 0.2,
     seed: Seed = 0,
 ) -> "Source":
-    """A CSV or .xlsx file that lists videos, segments, images or folders of frames."""
-    from vidcl.data.sources.own import read_csv
+    """A list of videos, segments or images: CSV, .xlsx, or an export of Label Studio (.json) or CVAT (.xml)."""
+    from vidcl.data.sources.own import read_list
     from vidcl.data.splitting import Draw
 
-    return read_csv(file), Draw(test_fraction, seed)
+    return read_list(file), Draw(test_fraction, seed)
 
 
 @source

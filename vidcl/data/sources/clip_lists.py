@@ -28,6 +28,17 @@ def _locate(folder: Path, given: str) -> tuple[Path, bool]:
     return files[0], False
 
 
+class RowMaker:
+    """Makes the rows of one list, each with a name of its own and a group."""
+
+    def __init__(self) -> None:
+        self._taken, self._group_of = set[str](), cache(default_group)
+
+    def __call__(self, given: str, label: str, split: str, group: str, file: Path | None, span: Span) -> Row:
+        name = claim_name(given if span == WHOLE else f"{given}#{span.start}-{span.end or ''}", self._taken)
+        return Row(name, label, split, group or (self._group_of(file) if file else name), file, span)
+
+
 def read_csv(path: Path, known: Sequence[str] = ()) -> Manifest:
     """Columns path, label, and optionally split, start, end, group. Paths count from the list's folder.
 
@@ -40,7 +51,7 @@ def read_csv(path: Path, known: Sequence[str] = ()) -> Manifest:
     lines = [(line, columns, split_named(table.sheet)) for table, columns in tables for line in table.lines]
     classes = class_names((line.required(columns.label) for line, columns, _ in lines), known, notes)
     has_splits = any(line.text(columns.split) or sheet_split for line, columns, sheet_split in lines)
-    listed, taken, group_of = dict[tuple[Path, Span], tuple[Row, Line]](), set[str](), cache(default_group)
+    listed, make_row = dict[tuple[Path, Span], tuple[Row, Line]](), RowMaker()
     for line, columns, sheet_split in lines:
         given, span = line.required(columns.path).replace("\\", "/"), columns.span(line)
         label, split = classes[line.text(columns.label)], line.split(columns.split) or sheet_split
@@ -56,7 +67,6 @@ def read_csv(path: Path, known: Sequence[str] = ()) -> Manifest:
                 raise line.error(f"'{row.name}' is listed again with another label or split")
             notes["repeated rows, read once"] += 1
         else:
-            name = claim_name(given if span == WHOLE else f"{given}#{span.start}-{span.end or ''}", taken)
-            group = line.text(columns.group) or (group_of(file) if found else name)
-            listed[file, span] = Row(name, label, split, group, file if found else None, span), line
+            row = make_row(given, label, split, line.text(columns.group), file if found else None, span)
+            listed[file, span] = row, line
     return Manifest.of_rows("csv", [row for row, _ in listed.values()], notes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from vidcl.data.manifest import Span, split_named
-from vidcl.data.sources.tables import Line, Table, as_seconds
+from vidcl.data.sources.tables import Line, Table, as_seconds, heading_words
 from vidcl.data.sources.workbooks import ClockTime
 from vidcl.errors import InputError
 
@@ -49,6 +49,11 @@ _SPLIT_FLAG = re.compile(r"(is_?|in_|for_)?(train|training|test|testing|val|vali
 _LOOSE_TIME = re.compile(r"-?\.?\d[\d\s:;.,hms-]*(secs?|seconds|min|am|pm)?", re.IGNORECASE)
 _DATE = re.compile(r"20\d\d([-/.]\d\d?){2}|(\d\d?[-/.]){2}20\d\d")
 _ROW_NUMBER = re.compile(r"(.*_)?(id|index|idx|no|nr|number|row|n)|column \d+|unnamed.*")
+
+
+def names_a_label(name: str) -> bool:
+    """Whether a field of this name, such as `Action` or `videoLabels`, is likely to hold the class."""
+    return re.sub("^(video|clip|image)_", "", heading_words(name)) in REQUIRED["label"]
 
 
 @dataclass(frozen=True)
