@@ -1,5 +1,6 @@
 """Opening a video and listing its packets, which takes no decoding."""
 
+from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,13 +15,13 @@ from vidcl.data.decoding.timeline import Timeline, without_jumps
 from vidcl.errors import InputError
 
 # Playlists and the like are left out: they would have FFmpeg open other files or the network.
-_FORMATS = (
+FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,mxf,dv,ivf,yuv4mpegpipe,nut,rm,dhav,"
     "h264,hevc,m4v,mpegvideo,obu,mjpeg,mpjpeg,jpeg_pipe"
 )
-_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
+_OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "file"}
 # Before version 19, PyAV refuses a file whose tags are not UTF-8, unless told otherwise.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _STATES_ITS_LENGTH = ("mov", "matroska", "avi")
 _FASTEST_BARE_RATE = 1000  # a higher one is the tick of the encoder's clock
 
@@ -29,23 +30,25 @@ _FASTEST_BARE_RATE = 1000  # a higher one is the tick of the encoder's clock
 def open_video(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
     """The container and its main stream. FFmpeg's errors in the block become InputErrors."""
     try:
-        with av.open(str(path.absolute()), options=_OPTIONS, **_ANY_TAGS) as container:
-            stream = _main_stream(container)
+        with av.open(str(path.absolute()), options=_OPTIONS, **ANY_TAGS) as container:
+            stream = main_stream(container)
+            if not clock_may_jump(container):  # Matroska's duration counts from 0, wherever the first frame is
+                check_hours(((container.duration or 0) - max(container.start_time or 0, 0)) / av.time_base)
             stream.codec_context.thread_count = 1  # files are read in parallel instead
             yield container, stream
     except av.FFmpegError as error:
-        raise InputError(f"not a readable video: {_cause(error)}") from error
+        raise InputError(f"not a readable video: {cause_of(error)}") from error
 
 
-def _cause(error: av.FFmpegError) -> str:
+def cause_of(error: av.FFmpegError) -> str:
     if isinstance(error, av.error.PermissionError):
         return "permission denied"
-    if isinstance(error, av.error.ArgumentError | av.error.PatchWelcomeError):  # the first, outside `_FORMATS`
+    if isinstance(error, av.error.ArgumentError | av.error.PatchWelcomeError):  # the first, outside `FORMATS`
         return "its format is not supported; convert it to MP4"
     return f"damaged, or unfinished ({error.strerror})"
 
 
-def _main_stream(container: av.container.InputContainer) -> av.VideoStream:
+def main_stream(container: av.container.InputContainer) -> av.VideoStream:
     flags = av.stream.Disposition
     streams = [s for s in container.streams.video if s.codec_context and not s.disposition & flags.attached_pic]
     if not streams:
@@ -55,8 +58,6 @@ def _main_stream(container: av.container.InputContainer) -> av.VideoStream:
         streams, key=lambda s: (bool(s.disposition & flags.default), s.codec_context.width * s.codec_context.height)
     )
     check_size(stream.codec_context.width, stream.codec_context.height, MAX_VIDEO_PIXELS)
-    if not clock_may_jump(container):  # Matroska's duration counts from 0, wherever the first frame is
-        check_hours(((container.duration or 0) - max(container.start_time or 0, 0)) / av.time_base)
     return stream
 
 
@@ -82,7 +83,7 @@ class Packets:
 
 def list_packets(path: Path, heartbeat: Callable[[], None]) -> Packets:
     with open_video(path) as (container, stream):
-        rows, reached, corrupt = [], dict[int, int](), False
+        rows, reached, corrupt = array("d"), dict[int, int](), False  # 32 bytes a packet
         for packet in container.demux():
             if not packet.size:
                 continue
@@ -90,21 +91,22 @@ def list_packets(path: Path, heartbeat: Callable[[], None]) -> Packets:
             if stamp is not None:
                 reached[index] = max(reached.get(index, 0), stamp + (packet.duration or 0))
             if index == stream.index:
-                rows.append((stamp, packet.duration or 0, packet.is_keyframe, packet.is_discard))
+                known = np.nan if stamp is None else stamp
+                rows.extend((known, packet.duration or 0, packet.is_keyframe, packet.is_discard))
                 corrupt = packet.is_corrupt
-                if len(rows) % 1024 == 0:
+                if len(rows) % 4096 == 0:
                     heartbeat()
-        stamps, lengths, keys, discarded = np.array(rows, np.float64).reshape(-1, 4).T  # None is NaN
+        stamps, lengths, keys, discarded = np.array(rows).reshape(-1, 4).T
         if discarded.all():
             raise InputError("no frames")
         stamped, tick = not np.isnan(stamps).any(), float(stream.time_base or 1)
-        times = stamps * tick if stamped else np.arange(len(rows)) / frame_rate(stream)
+        times = stamps * tick if stamped else np.arange(len(stamps)) / frame_rate(stream)
         if stamped and clock_may_jump(container):
             times = without_jumps(times, keys != 0)
         kind = container.format.name.split(",")[0]
         if kind in _STATES_ITS_LENGTH:
             ends = [end * float(container.streams[n].time_base or 0) for n, end in reached.items()]
-            _check_whole(container, stream, len(rows), max([times.max(), *ends]), corrupt)
+            _check_whole(container, stream, len(stamps), max([times.max(), *ends]), corrupt)
         shown = _shown(times, keys != 0, discarded != 0)
         timeline = Timeline.of(times[shown], lengths[shown[-1]] * tick if stamped else 0)
         check_hours(timeline.duration)
@@ -122,7 +124,7 @@ def _shown(times: np.ndarray, keys: np.ndarray, discarded: np.ndarray) -> np.nda
     return shown[np.argsort(times[shown], kind="stable")]
 
 
-def clock_may_jump(container: av.container.InputContainer) -> bool:
+def clock_may_jump(container: av.container.Container) -> bool:
     """Broadcast formats allow it, and their files are joined by putting one after another."""
     return bool(container.format.flags & av.format.Flags.ts_discont.value)
 

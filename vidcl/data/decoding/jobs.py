@@ -48,7 +48,7 @@ def read_frames(
     path: Path, request: Request, keep: Callable[[np.ndarray], T], decoder: str = "pyav"
 ) -> tuple[dict[int, T], Timeline]:
     """`keep` of each chosen frame of any kind of file, by number, and the times of all its frames."""
-    _check_present(path)
+    check_present(path)
     if path.is_dir():
         return read_frame_folder(path, request, keep)
     if is_image(path):
@@ -61,7 +61,7 @@ def file_duration(path: Path) -> float | None:
 
     None for what has no time stamps, which is a still image or a folder of frames. No video is decoded.
     """
-    _check_present(path)
+    check_present(path)
     if not path.is_file():
         return None
     if is_image(path):
@@ -71,7 +71,7 @@ def file_duration(path: Path) -> float | None:
     return list_packets(path, lambda: None).timeline.duration
 
 
-def _check_present(path: Path) -> None:
+def check_present(path: Path) -> None:
     if not path.exists():
         raise InputError("no such file")
     if path.is_file() and path.stat().st_size == 0:

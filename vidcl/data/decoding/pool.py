@@ -18,9 +18,11 @@ from queue import LifoQueue
 from typing import Self
 
 from vidcl.data.decoding.jobs import Job, Outcome, Settings
+from vidcl.data.decoding.kinds import is_image
 from vidcl.errors import InputError
 
 STALL_SECONDS = 60.0
+JOBS_AHEAD, BYTES_AHEAD = 8, 256 * 2**20  # jobs for each worker, and raw frames in all
 _STALLED = 1
 _IMPORT_ROOT = str(Path(__file__).parents[3])
 
@@ -142,13 +144,23 @@ class Team:
 def run_jobs(
     jobs: Iterable[Job], settings: Settings, workers: int | None = None, stall_seconds: float = STALL_SECONDS
 ) -> Generator[list[Outcome], None, None]:
-    """The outcomes of each job, in order, with a bounded number held in memory."""
+    """The outcomes of each job, in order, with a bounded amount held in memory."""
     with Team(workers, stall_seconds) as team:
-        ahead = len(team) * (2 if settings.lossless else 8)  # raw frames are over ten times as large
         pending: deque[Future[list[Outcome]]] = deque()
+        sizes: deque[int] = deque()
         for job in jobs:
             pending.append(team.submit(job, settings))
-            if len(pending) > ahead:
+            sizes.append(_raw_bytes(job, settings) if settings.lossless else 0)
+            while len(pending) >= JOBS_AHEAD * len(team) or (len(pending) > len(team) and sum(sizes) > BYTES_AHEAD):
+                sizes.popleft()
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def _raw_bytes(job: Job, settings: Settings) -> int:
+    """The size of a job's frames if they are 16:9, and as many and as large as the settings allow."""
+    if not (settings.frames and settings.short_side):
+        return BYTES_AHEAD
+    frames = 1 if is_image(job.path) else settings.frames
+    return len(job.spans) * frames * 3 * settings.short_side**2 * 16 // 9

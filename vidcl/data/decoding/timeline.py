@@ -1,7 +1,9 @@
 """Choosing frames by the time at which they are shown."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -69,6 +71,39 @@ def without_jumps(times: np.ndarray, keys: np.ndarray) -> np.ndarray:
         parts.append(start + part - part.min())
         start += duration(np.sort(part) - part.min())
     return np.concatenate(parts)
+
+
+class Clock:
+    """Seconds from the first frame, for frames that come one at a time in the order in which they are shown."""
+
+    def __init__(self, frame_seconds: float, may_jump: bool, start: float = 0.0) -> None:
+        self._may_jump, self._now = may_jump, start
+        self._steps = deque([frame_seconds], maxlen=15)
+        self._stamp: float | None = None
+        self._started = False
+
+    @property
+    def end(self) -> float:
+        """When the latest frame will leave the screen, if it lasts as long as a typical one."""
+        return self._now + median(self._steps)
+
+    def __call__(self, stamp: float | None, key: bool) -> float:
+        if stamp is None or self._stamp is None:
+            self._now = self.end if self._started else self._now
+        else:
+            step, typical = stamp - self._stamp, median(self._steps)
+            reordering = _MOST_REORDERED_FRAMES * typical
+            jumps = step < (0 if key else -reordering) or step > max(reordering, _LONGEST_PAUSE_SECONDS)
+            if step > 0:
+                self._steps.append(step)
+            if jumps and self._may_jump:
+                self._now += typical
+            elif step > 0:
+                self._now += step
+            else:  # AVI gives frames the stamps of their neighbours, and time must not run back
+                return self._now
+        self._stamp, self._started = stamp, True
+        return self._now
 
 
 def actual_span(timeline: Timeline, span: Span) -> Span:

@@ -26,7 +26,8 @@ def read_video(path: Path, request: Request, keep: Callable[[np.ndarray], T]) ->
     wanted = _wanted(packets.timeline, request)
     if packets.exact:
         try:
-            kept = _read_needed(path, packets, wanted, request, keep)
+            needed = read_needed(path, packets, wanted, request.short_side, request.heartbeat)
+            kept = {number: keep(pixels) for number, pixels in needed}
             if len(kept) == len(wanted):
                 return kept, packets.timeline
         except InputError:
@@ -49,7 +50,7 @@ def _read_all(
     keys: list[bool] = []
     with open_video(path) as (container, stream):
         display = Display(stream, request.short_side)
-        for number, frame in enumerate(_whole_frames(container, stream, packets, request.heartbeat)):
+        for number, frame in enumerate(whole_frames(container, stream, packets, request.heartbeat)):
             if number in wanted:
                 kept[number] = keep(display(frame))
             stamps.append(frame.time)
@@ -64,7 +65,7 @@ def _read_all(
     return kept, replace(timeline, listed_end=listed.end)
 
 
-def _whole_frames(
+def whole_frames(
     container: av.container.InputContainer, stream: av.VideoStream, packets: Packets, heartbeat: Callable[[], None]
 ) -> Iterator[av.VideoFrame]:
     """Every frame from the first whole one. Before it, some decoders fail and others paint on grey."""
@@ -85,19 +86,19 @@ def _whole_frames(
                 yield frame
 
 
-def _read_needed(
-    path: Path, packets: Packets, wanted: set[int], request: Request, keep: Callable[[np.ndarray], T]
-) -> dict[int, T]:
+def read_needed(
+    path: Path, packets: Packets, wanted: set[int], short_side: int | None, heartbeat: Callable[[], None]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The wanted frames with their numbers, in order, where `packets.exact`. A damaged frame is left out."""
     numbers = {int(packets.stamps[packets.shown[number]]): number for number in wanted}
     needed = _needed_packets(packets, packets.shown[sorted(wanted)])
-    kept = {}
     with open_video(path) as (container, stream):
-        display, decoder = Display(stream, request.short_side), stream.codec_context
+        display, decoder = Display(stream, short_side), stream.codec_context
 
         def frames() -> Iterator[av.VideoFrame]:
             filled = (packet for packet in container.demux(stream) if packet.size)
             for position, packet in zip(range(len(needed) - 1), filled, strict=False):
-                request.heartbeat()
+                heartbeat()
                 if needed[position]:
                     if decoder.name == "h264":
                         decoder.skip_frame = "DEFAULT" if packet.pts in numbers else "NONREF"
@@ -108,8 +109,7 @@ def _read_needed(
 
         for frame in frames():
             if frame.pts in numbers and not frame.is_corrupt:
-                kept[numbers[frame.pts]] = keep(display(frame))
-    return kept
+                yield numbers[frame.pts], display(frame)
 
 
 def _needed_packets(packets: Packets, targets: np.ndarray) -> np.ndarray:
