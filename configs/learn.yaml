@@ -12,4 +12,5 @@ model:
 augment:
   crop: whole
 memory:
-  size: 20000
+  size: 20000  # clips whose features are kept
+  pictures: 500MB  # of their frames, from which `vidcl upgrade` rebuilds the model

@@ -8,6 +8,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -118,6 +119,13 @@ def read_format(path: Path, name: str, version: int) -> dict[str, Any]:
 
 
 def file_hash(path: Path) -> str:
+    """A file that is as it was when this process last read it is not read again."""
+    status = path.stat()
+    return _file_hash(path.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=1024)
+def _file_hash(path: Path, version: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -2,7 +2,7 @@
 
 `model.json` names every other file, with its SHA-256. Files are named after their content and never
 change, so an update adds its files and then replaces `model.json`: it lands whole or not at all.
-The record of the update before stays, for undoing.
+The records of the last few steps stay, for undoing.
 
 Any file may be a link. Its target is used only if it has the recorded SHA-256, and is never written to.
 """
@@ -10,7 +10,7 @@ Any file may be a link. Its target is used only if it has the recorded SHA-256, 
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -31,9 +31,11 @@ from vidcl.files import (
 )
 
 MANIFEST = "model.json"
-FORMAT, VERSION = "vidcl-model", 2
+FORMAT, VERSION = "vidcl-model", 3
+HISTORY = 10  # steps that can be undone
+PICTURES = "pictures"
 MAX_FILE_BYTES = 2**40
-_FILE_NAME = re.compile(r"(backbone|encoder|tail|blueprint|state|memory)-[0-9a-f]{16}\.(safetensors|h5)")
+_FILE_NAME = re.compile(r"(backbone|encoder|tail|blueprint|state|memory|pictures)-[0-9a-f]{16}\.(safetensors|h5)")
 Record = dict[str, Any]
 
 
@@ -47,9 +49,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a vidcl model: it has no {MANIFEST}.{hint}")
     path = folder / MANIFEST
     manifest = read_format(path, FORMAT, VERSION)
-    if manifest.get("checksum") != json_hash([manifest.get("current"), manifest.get("previous")]):
+    earlier = manifest.get("history" if manifest["version"] > 2 else "previous")
+    if manifest.get("checksum") != json_hash([manifest.get("current"), earlier]):
         raise DamagedError(path, "it fails its checksum")
-    return manifest
+    return manifest if manifest["version"] > 2 else manifest | {"history": [earlier] if earlier else []}
 
 
 def checked_file(folder: Path, entry: Mapping[str, str]) -> Path:
@@ -95,25 +98,40 @@ def add_file(folder: Path, role: str, content: bytes | Path, others: Iterable[Pa
     return entry
 
 
-def commit(folder: Path, current: Record, previous: Record | None) -> None:
-    """Switch the folder to `current`, then delete the files that no record names."""
-    manifest = {"format": FORMAT, "version": VERSION, "current": current, "previous": previous}
-    write_json(folder / MANIFEST, manifest | {"checksum": json_hash([current, previous])})
-    named = {entry["name"] for record in (current, previous) if record for entry in record["files"].values()}
+def commit(folder: Path, current: Record, history: Sequence[Record] = ()) -> None:
+    """Switch the folder to `current`. `history` has the records before it, the latest first."""
+    kept = [record for record in history[:HISTORY] if record.get("erasures", 0) == current.get("erasures", 0)]
+    manifest = {"format": FORMAT, "version": VERSION, "current": current, "history": kept}
+    write_json(folder / MANIFEST, manifest | {"checksum": json_hash([current, kept])})
+    sweep(folder)
+
+
+def sweep(folder: Path) -> None:
+    """Delete the files that no record names. The caller holds the folder's lock."""
+    manifest = read_manifest(folder)
+    records = manifest["current"], *manifest["history"]
+    named = {entry["name"] for record in records for entry in record["files"].values()}
     for path in folder.iterdir():
         if _FILE_NAME.fullmatch(path.name.removesuffix(PARTIAL_SUFFIX)) and path.name not in named:
             with suppress(OSError):  # on Windows, a reader may still have it open
                 remove(path)
+    remove(folder / (MANIFEST + PARTIAL_SUFFIX))
 
 
-def undo(folder: Path) -> Record:
-    """Switch back to the record before the last update, and return it."""
+def undo(folder: Path, steps: int = 1) -> Record:
+    """Switch back to the record of so many steps ago, and return it."""
+    if steps < 1:
+        raise InputError("The number of steps to undo must be at least 1.")
     read_manifest(folder)  # before locking, which would make a mistyped folder
     with sole_writer(folder):
-        previous = read_manifest(folder)["previous"]
-        if previous is None:
-            raise InputError(f"{folder} has no update to undo. Only the last one is kept, and never the first.")
-        for entry in previous["files"].values():
+        history = read_manifest(folder)["history"]
+        if len(history) < steps:
+            has = f"can undo only {len(history)} of its updates" if history else "has no update to undo"
+            raise InputError(
+                f"{folder} {has}. The last {HISTORY} can be undone, but not the first, and none up to a `forget`."
+            )
+        earlier, *rest = history[steps - 1 :]
+        for entry in earlier["files"].values():
             checked_file(folder, entry)
-        commit(folder, previous, None)
-    return previous
+        commit(folder, earlier, rest)
+    return earlier

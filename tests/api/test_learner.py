@@ -175,10 +175,10 @@ def test_a_strangers_model_cannot_reach_outside_its_folder(model, tmp_path):
     shutil.move(model / entry["name"], tmp_path)
     for name in (str(tmp_path / entry["name"]), f"../{entry['name']}"):
         entry["name"] = name
-        (model / "model.json").write_text(json.dumps(manifest | {"checksum": json_hash([manifest["current"], None])}))
+        (model / "model.json").write_text(json.dumps(manifest | {"checksum": json_hash([manifest["current"], []])}))
         with pytest.raises(InputError, match="not a file of this folder"):
             Learner.load(model)
-    (model / "model.json").write_text(json.dumps(manifest | {"version": 3}))
+    (model / "model.json").write_text(json.dumps(manifest | {"version": model_folder.VERSION + 1}))
     with pytest.raises(InputError, match="Upgrade vidcl"):
         Learner.load(model)
 

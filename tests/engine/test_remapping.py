@@ -3,7 +3,8 @@ import pytest
 import torch
 from support import learn, start
 
-from vidcl.engine.learning import learn_task, remap_classes
+from vidcl.engine.editing import remap_classes
+from vidcl.engine.learning import learn_task, refit
 from vidcl.engine.saving import read_state, write_state
 from vidcl.features.examples import Examples
 from vidcl.readouts import READOUTS, HeldOut, Readout
@@ -16,6 +17,7 @@ def test_a_closed_form_model_equals_one_that_never_had_the_old_classes(video_sto
     changes = {"method": "frozen", "memory.size": 99}
     (edited, scenario), (direct, _) = start(video_store, changes), start(video_store, changes)
     remap_classes(learn(edited, scenario, 2), OLD_TO_NEW)
+    refit(edited)
     clips = scenario.train[np.isin(scenario.train.labels, [0, 2, 3])]
     learn_task(direct, clips.relabelled(OLD_TO_NEW[clips.labels]), [scenario.classes[2], scenario.classes[0]])
     assert edited.classes == direct.classes
@@ -29,6 +31,7 @@ def test_every_part_of_a_trained_model_follows_and_it_goes_on_learning(video_sto
     learn(state, scenario, 2)
     rows, exemplars = state.network.head.weight.detach().clone(), state.memory.clips
     remap_classes(state, OLD_TO_NEW)
+    refit(state)
     assert torch.allclose(state.network.head.weight, torch.stack([rows[2], (rows[0] + rows[3]) / 2]))
     expected = {name: OLD_TO_NEW[old] for name, old in zip(exemplars.names, exemplars.labels, strict=True) if old != 1}
     assert dict(zip(state.memory.clips.names, state.memory.clips.labels, strict=True)) == expected

@@ -43,5 +43,5 @@ def run(table: Table, size: Size) -> None:
     table.add("resume, Python", size.name, timing)
     (copy := size.folder / "checkpoint").mkdir()
     with timed() as timing:
-        model_folder.commit(copy, write_state(state, copy), previous=None)
+        model_folder.commit(copy, write_state(state, copy))
     table.add("write a checkpoint, Python", size.name, timing)

@@ -10,8 +10,27 @@ import torch
 
 from vidcl.api import intake
 from vidcl.data.manifest import Row
+from vidcl.data.origins import Origin
 from vidcl.engine.state import State
 from vidcl.readouts.calibration import Evidence
+
+
+@dataclass(frozen=True)
+class Mistake:
+    name: str
+    path: str | None  # None for a clip that was given in memory
+    start: float | None  # seconds, for a segment
+    end: float | None
+    label: str
+    predicted: str
+    score: float  # the probability of `predicted`
+
+
+@dataclass(frozen=True)
+class Confusion:
+    label: str
+    predicted: str
+    clips: int
 
 
 @dataclass(frozen=True)
@@ -29,12 +48,15 @@ class Evaluation:
     false_alarms: float | None = None  # of `clips`, those flagged as unknown. None if the model flags nothing.
     unknown_clips: int = 0
     unknown_missed: float | None = None  # of those, the ones not flagged
+    mistakes: list[Mistake] = field(default_factory=list)  # the surest first
+    confusions: list[Confusion] = field(default_factory=list)  # the commonest first
 
 
 @dataclass(frozen=True)
 class Scored:
     known: Evidence
     labels: torch.Tensor
+    rows: list[Row]  # of the known clips
     unknown: Evidence
     seen_in_training: int
     other_classes: dict[str, int]
@@ -44,6 +66,8 @@ class Scored:
         right, labels = 100.0 * (self.known.scores.argmax(1) == self.labels).numpy(), self.labels.numpy()
         per_class = {state.classes[label]: float(right[labels == label].mean()) for label in np.unique(labels)}
         caught = _flagged(state, self.unknown)
+        mistakes = self._mistakes(state)
+        pairs = Counter((mistake.label, mistake.predicted) for mistake in mistakes)
         return Evaluation(
             clips=len(right),
             accuracy=float(right.mean()),
@@ -56,7 +80,18 @@ class Scored:
             false_alarms=_flagged(state, self.known),
             unknown_clips=len(self.unknown.scores),
             unknown_missed=None if caught is None else 100 - caught,
+            mistakes=mistakes,
+            confusions=[Confusion(*pair, clips) for pair, clips in pairs.most_common()],
         )
+
+    def _mistakes(self, state: State) -> list[Mistake]:
+        scores, taken = state.judgement.calibration.probabilities(self.known.scores).max(1)
+        mistakes = []
+        for number in torch.where(taken != self.labels)[0].tolist():
+            row, origin = self.rows[number], Origin.of(self.rows[number])
+            where = row.name, origin.path or None, origin.start, origin.end
+            mistakes.append(Mistake(*where, row.label, state.classes[taken[number]], float(scores[number])))
+        return sorted(mistakes, key=lambda mistake: -mistake.score)
 
 
 def _flagged(state: State, evidence: Evidence) -> float | None:
@@ -73,10 +108,13 @@ def score(state: State, rows: list[Row], calibrating: bool = False) -> Scored:
     others = dict(Counter(row.label for row in rows if row.label not in state.classes))
     if not (calibrating or calibration.thresholds):  # nothing could be said of them, so they are not decoded
         rows = [row for row in rows if row.label not in others]
-    fresh = intake.unlearnt(rows, state.ledger.names_by_digest())
-    with intake.decoded(state, fresh, state.config.model.segments) as decoded:
-        scores, distances = state.evidence(decoded.clips, calibrating or calibration.distance_slope > 0)
-    labels = torch.from_numpy(decoded.clips.labels)
-    learnt = labels < len(state.classes)
-    known, unknown = (Evidence(scores[m], None if distances is None else distances[m]) for m in (learnt, ~learnt))
-    return Scored(known, labels[learnt], unknown, len(rows) - len(fresh), others, decoded.skipped)
+    learnt, skipped = state.ledger.names_by_digest(), intake.Skipped()
+    fresh = [row for row in intake.identified(rows) if row.digest not in learnt]
+    read, features = intake.encoded(state, fresh, skipped)
+    scores, distances = state.evidence_of(features, calibrating or calibration.distance_slope > 0)
+    number = {name: label for label, name in enumerate(state.classes)}
+    labels = torch.tensor([number.get(row.label, -1) for row in read], dtype=torch.int64)
+    is_known = labels >= 0
+    known, unknown = (Evidence(scores[m], None if distances is None else distances[m]) for m in (is_known, ~is_known))
+    known_rows = [row for row in read if row.label in number]
+    return Scored(known, labels[is_known], known_rows, unknown, len(rows) - len(fresh), others, skipped)

@@ -1,97 +1,137 @@
-"""From a user's folder or CSV file to stored clips, labelled as a model numbers its classes."""
+"""From rows of a user's data to decoded clips and their features, a few at a time."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import os
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
-import numpy as np
+import torch
 
-from vidcl.config.schema import ModelConfig
 from vidcl.data.clips import Clips
+from vidcl.data.codecs import CodedClip
 from vidcl.data.decoding.jobs import Job, Settings, digests
-from vidcl.data.manifest import Manifest, Row, rows_by_file
-from vidcl.data.preparation import NothingReadableError, prepare
-from vidcl.data.store import Store
+from vidcl.data.decoding.pool import run_jobs, usable_cores
+from vidcl.data.manifest import WHOLE, Row, rows_by_file
+from vidcl.data.source import CachedClipList
+from vidcl.data.sources.searching import find_clips
 from vidcl.engine.state import State
+from vidcl.errors import InputError
+from vidcl.memory import pictures
+from vidcl.progress import tracking
+
+MOST_RAW_SPANS = 8  # a file's clips arrive together, and more raw ones than this would take too much memory
+Skipped = dict[str, str]  # a clip's name -> why it is left out
 
 
-def decoding_for(model: ModelConfig, frames: int) -> Settings:
-    return Settings(frames, short_side=max(model.size * 8 // 7, 256))
+def decoding_for(state: State, learning: bool = False) -> Settings:
+    """A network that was trained saw its clips as JPEG. For a closed-form model that would only cost time."""
+    model, trained = state.config.model, bool(state.method.terms)
+    # Training views, exemplars and pictures are drawn from more frames than the network sees at once.
+    spare_frames = learning and (trained or state.config.memory.pictures)
+    frames = max(model.segments, pictures.FRAMES) if spare_frames else model.segments
+    return Settings(frames, short_side=max(model.size * 8 // 7, 256), lossless=not trained)
+
+
+def decoding_workers() -> int:
+    """The other cores encode."""
+    return min(max(usable_cores() // 2, 1), 16)
 
 
 def of_splits(rows: Sequence[Row], *splits: str) -> list[Row]:
     return [row for row in rows if row.split in splits]
 
 
-@dataclass
-class Sifted:
-    fresh: list[Row] = field(default_factory=list)
-    repeated: list[Row] = field(default_factory=list)  # learnt before, or listed twice
-    contradicting: dict[str, str] = field(default_factory=dict)  # name -> the label that its content has already
+def unlabelled_rows(paths: Sequence[str | os.PathLike[str]], frame_folders: bool | None) -> list[Row]:
+    """A row for each file given, and for each clip in the folders given."""
+    if missing := [path for path in paths if not Path(path).exists()]:
+        raise InputError(f"{missing[0]}: no such file or folder.")
+    return [Row(str(path), "", "", "", path) for path in dict.fromkeys(find_clips(map(Path, paths), frame_folders))]
 
 
-def _contents(rows: Sequence[Row]) -> dict[str, int]:
-    """Each readable row's digest, by name: clips are compared by content, whatever their files are called."""
-    content: dict[str, int] = {}
+def identified(rows: Sequence[Row]) -> list[Row]:
+    """The rows with their digests: clips are compared by content, whatever their files are called."""
+    found: dict[str, Row] = {}
     for path, own in rows_by_file(rows).items():
         with suppress(OSError):  # decoding names what is wrong with it
             if path.is_file() or path.is_dir():
-                content |= zip((row.name for row in own), digests(Job(path, [row.span for row in own])), strict=True)
-    return content
-
-
-def unlearnt(rows: Sequence[Row], learnt: dict[int, str]) -> list[Row]:
-    content = _contents(rows)
-    return [row for row in rows if content.get(row.name) not in learnt]
-
-
-def sift(rows: Sequence[Row], learnt: dict[int, str]) -> Sifted:
-    """Sort rows by whether their content is new."""
-    sifted, labels, content = Sifted(), dict(learnt), _contents(rows)
-    for row in rows:
-        digest = content.get(row.name)
-        if digest is None or digest not in labels:
-            sifted.fresh.append(row)
-            labels |= {} if digest is None else {digest: row.label}
-        elif labels[digest] == row.label:
-            sifted.repeated.append(row)
-        else:
-            sifted.contradicting[row.name] = labels[digest]
-    return sifted
+                whole, *parts = digests(Job(path, [WHOLE, *(row.span for row in own)]))
+                found |= {r.name: replace(r, digest=d, file_digest=whole) for r, d in zip(own, parts, strict=True)}
+    return [found.get(row.name, row) for row in rows]
 
 
 @dataclass
-class Decoded:
-    clips: Clips
-    new_classes: list[str]
-    skipped: dict[str, str]  # name -> cause
+class Sifted:
+    fresh: list[Row] = field(default_factory=list)
+    known: list[Row] = field(default_factory=list)  # learnt before
+    twice: list[Row] = field(default_factory=list)  # listed twice
+    relabelled: list[Row] = field(default_factory=list)  # learnt under another label
+    contradicting: dict[str, str] = field(default_factory=dict)  # name -> the label that an earlier row gave it
 
 
-@contextmanager
-def decoded(state: State, rows: Sequence[Row], frames: int) -> Iterator[Decoded]:
-    """The rows' clips, which wait in the scratch folder until the block ends."""
-    with tempfile.TemporaryDirectory(dir=state.fixtures.scratch.folder, ignore_cleanup_errors=True) as folder:
-        result = _decode(rows, state.classes, decoding_for(state.config.model, frames), Path(folder))
-        yield result
-        for source in result.clips.sources:
-            assert isinstance(source, Store)
-            source.close()
+def sift(rows: Sequence[Row], learnt: dict[int, str]) -> Sifted:
+    """Identify the rows, and sort them by whether their content is new."""
+    sifted, rows = Sifted(), identified(rows)
+    # Where the data gives one clip two labels, the one that the model has already wins.
+    labels = {row.digest: row.label for row in rows if learnt.get(row.digest) == row.label}
+    seen = set()
+    for row in rows:
+        if not row.digest:
+            sifted.fresh.append(row)
+        elif labels.setdefault(row.digest, row.label) != row.label:
+            sifted.contradicting[row.name] = labels[row.digest]
+        elif row.digest in seen:
+            sifted.twice.append(row)
+        else:
+            seen.add(row.digest)
+            before = learnt.get(row.digest)
+            (sifted.fresh if before is None else sifted.known if before == row.label else sifted.relabelled).append(row)
+    return sifted
 
 
-def _decode(rows: Sequence[Row], known: Sequence[str], settings: Settings, folder: Path) -> Decoded:
-    """Labels are positions in `known + new_classes`."""
-    skipped = {row.name: "no such file" for row in rows if not row.found}
-    if len(skipped) == len(rows):
-        return Decoded(Clips.empty(), [], skipped)
-    names = sorted({row.label for row in rows})
-    try:
-        store = prepare(Manifest("own", "none", names, [replace(row, split="train") for row in rows]), folder, settings)
-    except NothingReadableError as error:  # the caller may have other work to keep
-        return Decoded(Clips.empty(), [], skipped | error.causes)
-    clips = Clips.of(store)
-    new_classes = [names[label] for label in np.unique(clips.labels) if names[label] not in known]
-    number = {name: label for label, name in enumerate([*known, *new_classes])}
-    labels = np.array([number[names[label]] for label in clips.labels])
-    return Decoded(clips.relabelled(labels), new_classes, skipped | store.meta["unreadable"])
+def read_rows(
+    rows: Sequence[Row],
+    settings: Settings,
+    skipped: Skipped,
+) -> Generator[tuple[Row, CodedClip], None, None]:
+    """Decode in other processes, a little ahead of the caller. Rows that cannot be read go into `skipped`."""
+    skipped |= {row.name: "no such file" for row in rows if not row.found}
+    yield from ((row, row.coded()) for row in rows if row.coded)
+    by_file = rows_by_file(rows)
+    jobs = [Job(path, [row.span for row in own]) for path, own in by_file.items()]
+    few, many = ([job for job in jobs if (len(job.spans) > MOST_RAW_SPANS) == long] for long in (False, True))
+    for own_jobs, own_settings in ((few, settings), (many, replace(settings, lossless=False))):
+        workers = decoding_workers() if settings.lossless else None
+        with closing(run_jobs(own_jobs, own_settings, workers)) as results:
+            for job, outcomes in zip(own_jobs, results, strict=True):
+                for row, outcome in zip(by_file[job.path], outcomes, strict=True):
+                    if outcome.clip is None:
+                        skipped[row.name] = outcome.cause
+                    elif row.digest not in (0, outcome.clip.digest):
+                        skipped[row.name] = "it changed while it was being read"
+                    else:
+                        yield replace(row, digest=outcome.clip.digest), outcome.clip
+
+
+def decoded_batches(
+    state: State, rows: Sequence[Row], settings: Settings, skipped: Skipped
+) -> Iterator[tuple[list[Row], Clips]]:
+    """The readable rows with their clips, as many at a time as keep the encoder busy."""
+    with closing(read_rows(rows, settings, skipped)) as read, tracking("Encoding", len(rows)) as advance:
+        while batch := list(islice(read, 2 * state.embedder.batch_size)):
+            yield [row for row, _ in batch], Clips.of(CachedClipList([clip for _, clip in batch]))
+            advance(len(batch))
+
+
+def encoded_batches(state: State, rows: Sequence[Row], skipped: Skipped) -> Iterator[tuple[list[Row], torch.Tensor]]:
+    """The readable rows with their features [N, D] on the CPU. The features go through the cache."""
+    for batch, clips in decoded_batches(state, rows, decoding_for(state), skipped):
+        yield batch, state.embedder.features(clips).cpu()
+
+
+def encoded(state: State, rows: Sequence[Row], skipped: Skipped) -> tuple[list[Row], torch.Tensor]:
+    """All of `encoded_batches` at once."""
+    batches = list(encoded_batches(state, rows, skipped))
+    none = torch.zeros(0, state.network.tail.blocks.width)
+    return [row for batch, _ in batches for row in batch], torch.cat([none, *(features for _, features in batches)])

@@ -1,18 +1,23 @@
-"""Classifying files that carry no labels."""
+"""Classifying clips that carry no labels, and giving their embeddings."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
+import os
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from vidcl.api.intake import decoding_for
+from vidcl.api import given
+from vidcl.api.intake import decoding_for, decoding_workers
+from vidcl.data.arrays import clip_of
 from vidcl.data.clips import Clips
+from vidcl.data.codecs import CodedClip
 from vidcl.data.decoding.jobs import Job, Outcome, file_duration, run_job
-from vidcl.data.decoding.pool import run_jobs, usable_cores
+from vidcl.data.decoding.pool import run_jobs
 from vidcl.data.manifest import WHOLE, Span
 from vidcl.data.source import ClipList
 from vidcl.data.sources.searching import find_clips
@@ -24,8 +29,20 @@ LEAST_WINDOW = 0.1
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Neighbour:
+    """A stored clip that is like the one predicted. `distance` runs from 0, for the same clip, to 2."""
+
+    id: str
     path: str
+    label: str | None
+    distance: float
+    start: float | None
+    end: float | None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    path: str  # `item 3` for the fourth clip given, if it was no path
     label: str | None = None
     score: float | None = None
     top: tuple[dict[str, str | float], ...] = ()
@@ -34,6 +51,18 @@ class Prediction:
     start: float | None = None  # seconds, in a timeline
     end: float | None = None
     error: str | None = None  # why the file could not be read; then only `path` is set
+    nearest: tuple[Neighbour, ...] | None = None  # if they were asked for
+
+
+class Embeddings(NamedTuple):
+    paths: list[str]
+    vectors: np.ndarray  # float32, a row for each path
+
+
+class _Read(NamedTuple):
+    name: str
+    span: Span
+    outcome: Outcome
 
 
 def _jobs(path: Path, window: float | None) -> list[Job]:
@@ -48,39 +77,103 @@ def _jobs(path: Path, window: float | None) -> list[Job]:
     return [Job(path, spans[first : first + WINDOWS_A_PASS]) for first in range(0, len(spans), WINDOWS_A_PASS)]
 
 
-def predict(
-    state: State, paths: Iterable[Path], top_k: int, window: float | None, frame_folders: bool | None
-) -> Iterator[Prediction]:
-    """A prediction for each file, or for each `window` seconds of it, in order."""
-    if top_k < 1 or not (window is None or LEAST_WINDOW <= window < np.inf):
-        raise InputError(f"top_k must be at least 1, and a window at least {LEAST_WINDOW} seconds.")
-    jobs = [job for path in find_clips(paths, frame_folders) for job in _jobs(path, window)]
-    settings = decoding_for(state.config.model, state.config.model.segments)
-    if len({job.path for job in jobs}) == 1:  # no other file to protect, so no process to wait for
-        results = (run_job(job, settings) for job in jobs)
-    else:
-        results = run_jobs(jobs, settings, max(usable_cores() // 2, 1))
-    with closing(results):
-        pairs = zip(jobs, results, strict=True)
-        read = ((job.path, *each) for job, outcomes in pairs for each in zip(job.spans, outcomes, strict=True))
+def _read(
+    state: State, clips: Iterable[given.Clip], window: float | None, frame_folders: bool | None
+) -> Generator[_Read, None, None]:
+    """Each clip in order, or each `window` seconds of it."""
+    settings = decoding_for(state) if window is None else replace(decoding_for(state), lossless=False)
+    with ExitStack() as stack:
+        work, folder = list[tuple[str, Job | given.Clip]](), None
+        for number, clip in enumerate(clips):
+            name = f"item {number}"
+            if isinstance(clip, str | os.PathLike):
+                work += [(str(p), job) for p in find_clips([Path(clip)], frame_folders) for job in _jobs(p, window)]
+            elif isinstance(clip, given.FileBytes):
+                folder = folder or stack.enter_context(given.scratch_folder(state))
+                work += [(name, job) for job in _jobs(given.as_file(clip, folder / str(number)), window)]
+            else:
+                work.append((name, clip))
+        jobs = [job for _, job in work if isinstance(job, Job)]
+        if len({job.path for job in jobs}) == 1:  # no other file to protect, so no process to wait for
+            results = (run_job(job, settings) for job in jobs)
+        else:
+            results = run_jobs(jobs, settings, decoding_workers())
+        stack.enter_context(closing(results))
+        for name, item in work:
+            if isinstance(item, Job):
+                yield from (_Read(name, *each) for each in zip(item.spans, next(results), strict=True))
+            else:
+                assert not isinstance(item, str | os.PathLike | given.FileBytes)
+                yield _Read(name, WHOLE, Outcome(item if isinstance(item, CodedClip) else clip_of(item, settings)))
+
+
+def _encoded(
+    state: State, clips: Iterable[given.Clip], window: float | None, frame_folders: bool | None
+) -> Iterator[tuple[list[_Read], torch.Tensor]]:
+    """Batches, each with the features of its readable clips."""
+    with closing(_read(state, clips, window, frame_folders)) as read:
         while batch := list(islice(read, state.embedder.batch_size)):
-            yield from _classify(state, batch, top_k)
+            readable = [each.outcome.clip for each in batch if each.outcome.clip]
+            yield batch, state.embedder.features(Clips.of(ClipList(readable)))
 
 
-def _classify(state: State, batch: list[tuple[Path, Span, Outcome]], top_k: int) -> Iterator[Prediction]:
-    clips = Clips.of(ClipList([outcome.clip for *_, outcome in batch if outcome.clip]))
-    calibration = state.judgement.calibration
+def predict(
+    state: State,
+    clips: Iterable[given.Clip],
+    top_k: int,
+    window: float | None,
+    frame_folders: bool | None,
+    nearest: int = 0,
+) -> Iterator[Prediction]:
+    """A prediction for each clip, or for each `window` seconds of it, in order."""
+    if top_k < 1 or nearest < 0 or not (window is None or LEAST_WINDOW <= window < np.inf):
+        raise InputError(f"top_k must be at least 1, nearest at least 0, and a window at least {LEAST_WINDOW} seconds.")
+    for batch, features in _encoded(state, clips, window, frame_folders):
+        verdicts = iter(classify(state, features, top_k, nearest))
+        for name, span, outcome in batch:
+            start, end = (None, None) if span == WHOLE else span[:2]
+            if outcome.clip is None:
+                yield Prediction(name, error=outcome.cause)
+            else:
+                yield replace(next(verdicts), path=name, start=start, end=end)
+
+
+def classify(state: State, features: torch.Tensor, top_k: int, nearest: int = 0) -> list[Prediction]:
+    """A prediction without a path for each row of `features`."""
+    calibration, predictions = state.judgement.calibration, []
     threshold = calibration.threshold(state.config.false_alarms)
-    evidence = state.evidence(clips, with_distances=calibration.distance_slope > 0)
-    rows = zip(calibration.probabilities(evidence.scores), calibration.energy(evidence).tolist(), strict=True)
-    for path, span, outcome in batch:
-        if outcome.clip is None:
-            yield Prediction(str(path), error=outcome.cause)
-            continue
-        probabilities, energy = next(rows)
-        best = torch.topk(probabilities, min(top_k, len(probabilities)))
-        ranked = [(state.classes[c], p) for c, p in zip(best.indices.tolist(), best.values.tolist(), strict=True)]
-        unknown = None if threshold is None else energy > threshold
+    evidence = state.evidence_of(features, with_distances=calibration.distance_slope > 0)
+    best = calibration.probabilities(evidence.scores).topk(min(top_k, len(state.classes)))
+    neighbours = _neighbours(state, features, nearest) if nearest else [None] * len(features)
+    for labels, scores, energy, near in zip(
+        best.indices.tolist(), best.values.tolist(), calibration.energy(evidence).tolist(), neighbours, strict=True
+    ):
+        ranked = [(state.classes[label], score) for label, score in zip(labels, scores, strict=True)]
         top = tuple[dict[str, str | float], ...]({"label": label, "score": score} for label, score in ranked)
-        start, end = (None, None) if span == WHOLE else span[:2]
-        yield Prediction(str(path), *ranked[0], top, unknown, energy, start, end)
+        unknown = None if threshold is None else energy > threshold
+        predictions.append(Prediction("", *ranked[0], top, unknown, energy, nearest=near))
+    return predictions
+
+
+def _neighbours(state: State, features: torch.Tensor, count: int) -> list[tuple[Neighbour, ...] | None]:
+    if not (stored := state.stored_neighbours()):
+        return [()] * len(features)
+
+    def neighbour(digest: int, distance: float) -> Neighbour:
+        clip = state.ledger.clip(digest)
+        return Neighbour(clip.id, clip.path, clip.label, distance, clip.start, clip.end)
+
+    distances, rows = stored.nearest(features.cpu(), count)
+    digests = state.memory.digests[rows.numpy()]
+    return [tuple(map(neighbour, *own)) for own in zip(digests.tolist(), distances.tolist(), strict=True)]
+
+
+def embed(state: State, clips: Iterable[given.Clip], frame_folders: bool | None) -> Embeddings:
+    paths, vectors = list[str](), [torch.zeros(0, state.network.tail.blocks.width)]
+    for batch, features in _encoded(state, clips, None, frame_folders):
+        for name, _, outcome in batch:
+            if outcome.clip is None:
+                raise InputError(f"{name}: {outcome.cause}.")
+            paths.append(name)
+        vectors.append(features.cpu())
+    return Embeddings(paths, torch.cat(vectors).numpy())

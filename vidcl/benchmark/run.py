@@ -185,7 +185,7 @@ class _Run:
         others = (
             [self.folder / "checkpoint", *self.folder.parent.glob("*/model")] if self.state.fixtures.encoder else []
         )
-        model_folder.commit(folder, write_state(self.state, folder, others) | extra, previous=None)
+        model_folder.commit(folder, write_state(self.state, folder, others) | extra)
 
     def _checkpoint(self) -> None:
         self._count_time()

@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 
 import typer
 
-from vidcl.cli import cache, experiments, models, prepare
+from vidcl.cli import cache, editing, experiments, models, prepare
 from vidcl.cli.allocator import keep_freed_memory
 from vidcl.cli.escaping import EscapingStream
 from vidcl.errors import InputError, Stopped
@@ -25,8 +25,9 @@ app = typer.Typer(
 )
 app.add_typer(prepare.app, name="prepare")
 _EXPERIMENTS = experiments.train, experiments.sweep, experiments.report
-_MODELS = models.learn, models.undo, models.predict, models.evaluate, models.calibrate, models.export, models.inspect
-for command in (*_MODELS, *_EXPERIMENTS, cache.cache):
+_MODELS = models.learn, models.predict, models.evaluate, models.calibrate, models.export, models.inspect
+_EDITS = editing.rename, editing.relabel, editing.forget, editing.upgrade, editing.undo, editing.share
+for command in (*_MODELS, *_EDITS, *_EXPERIMENTS, cache.cache):
     app.command()(command)
 
 

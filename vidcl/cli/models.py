@@ -1,23 +1,19 @@
-"""`vidcl learn`, `undo`, `predict`, `evaluate`, `calibrate`, `export` and `inspect`."""
+"""`vidcl learn`, `predict`, `evaluate`, `calibrate`, `export` and `inspect`."""
 
 import json
-import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from vidcl.cli.options import FrameFolders, Overrides, Plugins, run_plugins
+from vidcl.cli.changing import changing
+from vidcl.cli.options import AsJson, Data, Everything, FrameFolders, Model, Overrides, Plugins, run_plugins
 from vidcl.errors import InputError
 
 if TYPE_CHECKING:
     from vidcl.api.learner import Learner
 
-Model = Annotated[Path, Argument(help="A model folder, such as a run's model/.")]
-Data = Annotated[Path, Argument(help="Class folders, or a CSV or .xlsx file with the columns path and label.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
-Everything = Annotated[bool, Option("--all", help="List every class and every skipped file.")]
 FalseAlarms = Annotated[
     float | None,
     Option(min=0, max=0.5, help="The share of known clips that may be flagged as unknown, such as 0.05."),
@@ -40,6 +36,11 @@ def learn(
     names: Annotated[
         list[str] | None, Option("--name", help="A class to learn from its name alone; repeat for more.")
     ] = None,
+    relabel: Annotated[bool, Option("--relabel", help="Let clips that were learnt before take these labels.")] = False,
+    unlabelled: Annotated[
+        list[Path] | None,
+        Option("--unlabelled", exists=True, help="Clips without labels, to learn from too."),
+    ] = None,
     config: Annotated[str | None, Option(help="The recipe of a new model: a YAML file or a bundled name.")] = None,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
@@ -49,49 +50,38 @@ def learn(
     from vidcl import model_folder
     from vidcl.cli.printing import LISTED, print_update
     from vidcl.config.loading import load_config, parse_overrides
-    from vidcl.files import sole_writer
-    from vidcl.leases import check_held
 
-    if names and data and "=" in data and not Path(data).exists():  # with names, the data may be left out
+    if (names or unlabelled) and data and "=" in data and not Path(data).exists():  # the data may then be left out
         overrides, data = [data, *(overrides or [])], None
-    if data is None and not names:
+    if data is None and not names and not unlabelled:
         raise InputError("There is nothing to learn. Give a folder or a list of clips, or --name.")
     if data is not None and not Path(data).exists():
         raise InputError(f"{data}: no such file or folder.")
     changes = parse_overrides(overrides or [])
     model_folder.check_writable(model)
     run_plugins(plugins)
-    with sole_writer(model):
+
+    def open_learner() -> "Learner":
         from vidcl.api.learner import DEFAULT_RECIPE, Learner
         from vidcl.engine.saving import check_same_recipe
         from vidcl.methods import resolve
 
-        if model_folder.is_model(model):
-            learner = Learner.load(model, changes)
-            if config:
-                check_same_recipe(learner.config, resolve(load_config(config, changes)))
-        else:
-            learner = Learner(config or DEFAULT_RECIPE, changes)
-        scratch = model / ".scratch"
-        shutil.rmtree(scratch, ignore_errors=True)  # what a killed update left
-        try:
-            learner.state.fixtures.scratch.use(scratch)
-            update = learner.learn(data, frame_folders, names or ())
-            if update.clips or update.new_classes:
-                learner.save(model)
-        finally:
-            check_held(scratch)
-            shutil.rmtree(scratch, ignore_errors=True)
+        if not model_folder.is_model(model):
+            return Learner(config or DEFAULT_RECIPE, changes)
+        learner = Learner.load(model, changes)
+        if config:
+            check_same_recipe(learner.config, resolve(load_config(config, changes)))
+        return learner
+
+    with changing(model, open_learner) as learner:
+        before = learner.state
+        update = learner.learn(data, frame_folders, names or (), relabel, unlabelled or ())
+        if learner.state is not before:
+            learner.save(model)
     print_update(model, update, len(learner.classes), None if everything else LISTED)
     if update.skipped:
-        raise InputError(f"{len(update.skipped)} clips were skipped. The others were learnt, or known already.")
-
-
-def undo(model: Model) -> None:
-    """Take a model back to what it was before its last update."""
-    from vidcl import model_folder
-
-    print(f"{model} is as it was before its last update, with {len(model_folder.undo(model)['classes'])} classes.")
+        hint = " With --relabel, clips that the model knows take their new labels." * bool(update.other_labels)
+        raise InputError(f"{len(update.skipped)} clips were skipped. The others were learnt, or known already.{hint}")
 
 
 def predict(
@@ -100,6 +90,7 @@ def predict(
     as_json: AsJson = False,
     top_k: Annotated[int, Option(min=1, help="How many classes to list.")] = 3,
     window: Annotated[float | None, Option(help="Give a timeline: a prediction for each so many seconds.")] = None,
+    nearest: Annotated[int, Option(min=0, help="How many of the most alike stored clips to name.")] = 0,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
     false_alarms: FalseAlarms = None,
@@ -109,7 +100,7 @@ def predict(
     from vidcl.cli.printing import LISTED, capped, prediction_text
 
     failures = []
-    for prediction in _load(model, plugins, false_alarms).predictions(files, top_k, window, frame_folders):
+    for prediction in _load(model, plugins, false_alarms).predictions(files, top_k, window, frame_folders, nearest):
         if prediction.error:
             failures.append(f"{prediction.path}: {prediction.error}")
         else:
@@ -177,8 +168,13 @@ def inspect(
     sheet: Annotated[Path | None, Option(help="Draw a few clips of each class into this PNG file.")] = None,
     everything: Everything = False,
     verify: Annotated[bool, Option("--verify", help="Read every stored byte and check it.")] = False,
+    clips: Annotated[bool, Option("--clips", help="List the clips that a model has learnt.")] = False,
+    as_json: Annotated[bool, Option("--json", help="List them as JSON, one object a line.")] = False,
 ) -> None:
     """Describe a store or a model."""
-    from vidcl.cli.inspection import inspect_path
+    from vidcl.cli.inspection import inspect_path, list_clips
 
-    inspect_path(path, sheet, everything, verify)
+    if clips or as_json:
+        list_clips(path, as_json)
+    else:
+        inspect_path(path, sheet, everything, verify)

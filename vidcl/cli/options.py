@@ -6,6 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+Model = Annotated[Path, Argument(help="A model folder, such as a run's model/.")]
+Data = Annotated[Path, Argument(help="Class folders, or a CSV or .xlsx file with the columns path and label.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+Everything = Annotated[bool, Option("--all", help="List every class and every skipped file.")]
 FrameFolders = Annotated[
     bool | None, Option(help="Read every subfolder of numbered images as one clip, or none. By default, by their look.")
 ]

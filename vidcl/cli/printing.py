@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vidcl.data.origins import place
 from vidcl.data.store import Store
 from vidcl.progress import printable
 
@@ -92,6 +93,15 @@ def print_evaluation(evaluation: "Evaluation", limit: int | None = LISTED) -> No
     print(f"Accuracy {evaluation.accuracy:.1f}% on {evaluation.clips} clips; {over_classes}")
     per_class = (f"{accuracy:5.1f}% {name}" for name, accuracy in evaluation.per_class.items())
     print_some(per_class, limit and CLASSES_LISTED, "--all")
+    if evaluation.mistakes:
+        print("Confusions:")
+        print_some((f"{c.clips} of {c.label} taken for {c.predicted}" for c in evaluation.confusions), limit, "--all")
+        print("Wrong clips, the surest first:")
+        wrong = (
+            f"{place(m.path or m.name, m.start, m.end)}: {m.label}, taken for {m.predicted} ({m.score:.0%})"
+            for m in evaluation.mistakes
+        )
+        print_some(wrong, limit, "--all")
     if evaluation.seen_in_training:
         print(f"Left out: {evaluation.seen_in_training} clips that the model has learnt from")
     if evaluation.other_classes:
@@ -106,13 +116,20 @@ def print_evaluation(evaluation: "Evaluation", limit: int | None = LISTED) -> No
 
 def print_update(folder: Path, update: "Update", classes: int, limit: int | None = LISTED) -> None:
     print(f"Learnt {update.clips} clips. {folder} has {classes} classes.")
-    for title, names in {"New": update.new_classes, "More clips of": update.extended_classes}.items():
+    changes = {"New": update.new_classes, "More clips of": update.extended_classes, "Emptied": update.emptied_classes}
+    for title, names in changes.items():
         if names:
             print(f"{title}: {', '.join(capped(names, limit and CLASSES_LISTED))}")
-    _print_remarks({"clips known already, not counted again": update.repeated} | update.notes, update.skipped, limit)
+    counts = {
+        "clips relabelled": update.relabelled,
+        "unlabelled clips learnt from": update.unlabelled,
+        "clips known already, not counted again": update.repeated,
+        "of those had no pictures in the model, and have now": update.pictured,
+    }
+    _print_remarks(counts | update.notes, update.skipped, limit)
     if update.dropped:
-        counts = (f"{count} of {name}" for name, count in update.dropped.items())
-        print(f"The memory is full, so the largest classes lost clips: {', '.join(capped(counts, limit))}.")
+        lost = (f"{count} of {name}" for name, count in update.dropped.items())
+        print(f"The memory is full, so the largest classes lost clips: {', '.join(capped(lost, limit))}.")
         print("To keep them, give them again with a larger memory.size.")
     if update.old_after is not None:
         before = "" if update.old_before is None else f"{update.old_before:.1f}% before, "
@@ -125,6 +142,13 @@ def print_update(folder: Path, update: "Update", classes: int, limit: int | None
         print("This model holds too few recordings to judge its classes on. Use `vidcl evaluate`.")
     for sentence in update.advice:
         print(printable(sentence))
+    if update.trace:
+        print("Its trained weights still carry a trace of the old labels. `vidcl upgrade` retrains it from its memory.")
+    if update.first_pictures:
+        print(
+            "This model now holds pictures of its clips, so that `vidcl upgrade` can rebuild it when the videos are "
+            "gone. `vidcl share` makes a copy without them, and `vidcl forget --pictures` removes them for good."
+        )
     if update.held_out:
         print("On the val and test clips given:")
         print_evaluation(replace(update.held_out, skipped={}), limit)  # those are among the update's
@@ -133,4 +157,6 @@ def print_update(folder: Path, update: "Update", classes: int, limit: int | None
 def prediction_text(prediction: "Prediction") -> str:
     when = "" if prediction.end is None else f" {prediction.start:.1f}-{prediction.end:.1f} s"
     ranked = ", ".join(f"{entry['label']} {entry['score']:.0%}" for entry in prediction.top)
-    return printable(f"{prediction.path}{when}: {'unknown; nearest: ' if prediction.unknown else ''}{ranked}")
+    line = f"{prediction.path}{when}: {'unknown; nearest: ' if prediction.unknown else ''}{ranked}"
+    alike = (f"  like {place(n.path, n.start, n.end)} ({n.label}, {n.distance:.2f})" for n in prediction.nearest or ())
+    return "\n".join(map(printable, [line, *alike]))

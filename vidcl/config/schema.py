@@ -85,6 +85,7 @@ class MemoryConfig(Section):
     alpha: Annotated[float, Field(gt=0, le=1)] = 1 / 3
     prefer: Literal["uncertain", "confident"] = "uncertain"
     strata: PositiveInt = 4
+    pictures: ByteSize = ByteSize(500_000_000)
 
     @model_validator(mode="before")
     @classmethod
@@ -155,5 +156,5 @@ class Config(Section):
         """The settings that decide a run's result. A run may be resumed with any of the others changed."""
         operational = {"device", "compile", "workers", "checkpoint_seconds", "tensorboard"}
         left_out: dict[str, Any] = dict.fromkeys(("name", "output", "false_alarms"), True)
-        left_out |= {"data": {"root"}, "train": operational}
+        left_out |= {"data": {"root"}, "memory": {"pictures"}, "train": operational}
         return self.model_dump(mode="json", exclude=left_out)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
@@ -22,6 +22,7 @@ from vidcl.data.source import CLIP_COLUMNS, ClipSource, index_row
 from vidcl.errors import DamagedError, InputError, check_version
 from vidcl.files import replacing
 
+Count = TypeVar("Count", int, np.ndarray)
 FORMAT, VERSION = "vidcl-clips", 1
 BLOB_COLUMNS = np.dtype([("size", "<u4"), ("crc", "<u4")])
 CHUNK_BYTES = 8 * 1024
@@ -41,10 +42,12 @@ def empty_file_bytes(meta: dict[str, Any]) -> int:
 
 
 def clip_bytes(clip: CodedClip) -> int:
-    data = sum(map(len, clip.blobs))
+    return _stored_bytes(sum(map(len, clip.blobs)), len(clip.blobs)) + len(_json([clip.name, clip.group]))
+
+
+def _stored_bytes(data: Count, blobs: Count) -> Count:
     chunk_index = data // 256 + 1
-    tables = CLIP_COLUMNS.itemsize + len(clip.blobs) * BLOB_COLUMNS.itemsize
-    return data + chunk_index + tables + len(_json([clip.name, clip.group]))
+    return data + chunk_index + CLIP_COLUMNS.itemsize + blobs * BLOB_COLUMNS.itemsize
 
 
 def _fingerprint(*tables: np.ndarray) -> str:
@@ -160,12 +163,16 @@ class ClipFile(ClipSource):
         return [self._read_run(first + number, first + number + 1)[0] for number in which]
 
     def identify_frames(self, row: int, frames: np.ndarray) -> bytes:
-        """Bytes that change whenever the pixels of these frames would. The tables suffice, so no frame is read."""
+        """The tables suffice, so no frame is read."""
         first, last = self._first_blob[row : row + 2]
         _, _, codec, _, height, width, digest = self.index[row].item()
         blobs = self._blobs[first:last]
         shown = blobs.tobytes() + frames.astype("<i8").tobytes() if CODECS[codec] == "h264" else blobs[frames].tobytes()
         return repr((digest, codec, height, width)).encode() + shown
+
+    def clip_sizes(self) -> np.ndarray:
+        """`clip_bytes` of each clip, were it without a name and a group."""
+        return _stored_bytes(np.diff(self._offsets[self._first_blob]), np.diff(self._first_blob)) + len(_json(["", ""]))
 
     def all_blobs(self) -> Iterator[bytes]:
         for first in range(0, len(self._blobs), BLOBS_A_READ):

@@ -14,6 +14,7 @@ from vidcl.errors import InputError
 # The position of a name is its number on disk: append only.
 CODECS = ("raw", "jpeg", "webp", "h264")
 DEFAULT_QUALITY = {"raw": 100, "jpeg": 90, "webp": 80, "h264": 80}
+STREAM_RATE = 25  # frames a second. It matters only to the encoder's rate control.
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,29 @@ def encode(frames: np.ndarray, codec: str, quality: int | None = None) -> CodedC
     return CodedClip(codec, blobs, *frames.shape[:3])
 
 
+def encode_within(frames: np.ndarray, most_bytes: int) -> CodedClip:
+    """Code frames quickly, as well as `most_bytes` allow. Without x264, each frame of a video gets a tenth of that."""
+    if frames.nbytes <= most_bytes // 10:
+        return encode(frames, "raw")
+    as_stream = len(frames) > 1 and has_x264()
+    limit = most_bytes if as_stream else max(most_bytes, len(frames) * most_bytes // 10)
+    for quality in range(85, 0, -12):
+        if as_stream:
+            stream = _encode_stream(frames, quality, _rate_limit(len(frames), limit))
+            clip = CodedClip("h264", [stream], *frames.shape[:3])
+        else:
+            clip = encode(frames, "jpeg", quality)
+        if sum(map(len, clip.blobs)) <= limit:
+            break
+    return clip
+
+
+def _rate_limit(frames: int, most_bytes: int) -> dict[str, str]:
+    """x264 spends at most what its buffer holds at the start, and what flows into it while the clip plays."""
+    bits = 8 * most_bytes
+    return {"preset": "superfast", "bufsize": str(bits // 2), "maxrate": str(bits // 2 * STREAM_RATE // frames)}
+
+
 def decode_frames(blobs: Sequence[bytes], codec: str, height: int, width: int) -> np.ndarray:
     """Decode blobs that hold one frame each."""
     frames = np.empty((len(blobs), height, width, 3), np.uint8)
@@ -79,19 +103,21 @@ def decode_frames(blobs: Sequence[bytes], codec: str, height: int, width: int) -
     return frames
 
 
-def _encode_stream(frames: np.ndarray, quality: int) -> bytes:
+def _encode_stream(frames: np.ndarray, quality: int, options: dict[str, str] | None = None) -> bytes:
     import av
 
     check_can_encode("h264")
     # 4:2:0 needs even sides; the decoder crops the padding away.
     padding = (0, 0), (0, frames.shape[1] % 2), (0, frames.shape[2] % 2), (0, 0)
-    frames = np.pad(frames, padding, mode="edge")
+    if np.any(padding):
+        frames = np.pad(frames, padding, mode="edge")
     encoder = av.CodecContext.create("libx264", "w")
     encoder.height, encoder.width = frames.shape[1:3]
-    encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1, 25), Fraction(25)
+    encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1, STREAM_RATE), Fraction(STREAM_RATE)
     # The same bytes on every run, which exact resuming needs; x264's AVX-512 paths do not give that.
     encoder.thread_count = 1
-    encoder.options = {"crf": str(min(max(100 - quality, 1), 51)), "x264-params": "cpu-independent=1"}
+    crf = min(max(100 - quality, 1), 51)
+    encoder.options = {"crf": str(crf), "x264-params": "cpu-independent=1", **(options or {})}
     converter = av.video.reformatter.VideoReformatter()
     packets = []
     for number, pixels in enumerate(frames):

@@ -1,12 +1,14 @@
 """What a data set is before it is decoded: one row a clip."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+from vidcl.data.codecs import CodedClip
 
 # The position of a name is its number on disk: append only.
 SPLITS = ("train", "val", "test")
@@ -41,10 +43,15 @@ class Row:
     path: Path | None = None  # a video, an image or a folder of frames; None if it was not found
     span: Span = WHOLE
     pixels: np.ndarray | None = None  # an image that came out of an archive
+    coded: Callable[[], CodedClip] | None = None  # reads a clip that a program gave as an array
+    is_copy: bool = False  # `path` is a temporary file, with bytes that a program gave
+    # The content of the clip and of its whole file, once it has been looked at. 0 if it could not be read.
+    digest: int = 0
+    file_digest: int = 0
 
     @property
     def found(self) -> bool:
-        return self.path is not None or self.pixels is not None
+        return self.path is not None or self.pixels is not None or self.coded is not None
 
 
 def rows_by_file(rows: Iterable[Row]) -> dict[Path, list[Row]]:

@@ -1,5 +1,6 @@
 """Anything that holds coded clips, and the form of it that lives in RAM."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
@@ -42,6 +43,10 @@ class ClipSource(ABC):
     def blobs(self, row: int, which: Sequence[int] | np.ndarray | None = None) -> list[bytes]:
         """The given blobs of one clip, or all of them."""
 
+    def identify_frames(self, row: int, frames: np.ndarray) -> bytes | None:
+        """Bytes that change whenever the pixels of these frames would. None keeps the clip out of the cache."""
+        return None
+
     def all_blobs(self) -> Iterator[bytes]:
         return (blob for row in range(len(self)) for blob in self.blobs(row))
 
@@ -69,3 +74,13 @@ class ClipList(ClipSource):
     def blobs(self, row: int, which: Sequence[int] | np.ndarray | None = None) -> list[bytes]:
         blobs = self._clips[row].blobs
         return list(blobs) if which is None else [blobs[number] for number in which]
+
+
+class CachedClipList(ClipList):
+    """Clips that were decoded from files, and whose features may be cached."""
+
+    def identify_frames(self, row: int, frames: np.ndarray) -> bytes:
+        clip = self._clips[row]
+        # The digest names the file. Two frames are enough to show a change in how it is decoded.
+        checks = [zlib.crc32(clip.blobs[frame]) for frame in frames[[0, -1]]]
+        return repr((clip.digest, clip.codec, clip.frames, clip.height, clip.width, frames.tolist(), checks)).encode()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ class Judgement:
     # These describe the latest update, and are not saved.
     confusions: list[tuple[int, int, float]] = field(default_factory=list)  # a class, what it is taken for, how often
     recordings: list[int] = field(default_factory=list)  # of each class
+
+    def accuracy(self, classes: np.ndarray | None = None) -> float | None:
+        """The mean recall in per cent, of all classes or of those in a mask. None if none of them could be judged."""
+        chosen = [share for label, share in enumerate(self.recall) if classes is None or classes[label]]
+        known = [share for share in chosen if share is not None]
+        return 100 * fmean(known) if known else None
 
     def record(self) -> dict[str, Any]:
         return {"calibration": asdict(self.calibration), "recall": {"classes": self.recall, "basis": self.basis}}

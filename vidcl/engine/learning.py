@@ -1,12 +1,12 @@
 """Learning one task: train if the method has terms, remember, and fit the readouts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from vidcl.data.clips import Clips
+from vidcl.data.origins import Origin
 from vidcl.engine.footprint import check_batch_fits
 from vidcl.engine.judging import Judgement, judge_on_exemplars, judge_on_groups
 from vidcl.engine.planning import steps_per_epoch
@@ -14,6 +14,7 @@ from vidcl.engine.state import State
 from vidcl.engine.training import Training
 from vidcl.errors import InputError
 from vidcl.features.nonsense import Nonsense
+from vidcl.memory.bank import Columns, FeatureBank
 from vidcl.seeding import stream
 from vidcl.terms import Task
 
@@ -53,17 +54,27 @@ def learn_task(state: State, clips: Clips, new_classes: Sequence[str], on_step: 
         state.nonsense = Nonsense()
     rng = stream(state.config.seed, ledger.tasks_done, "memory")
     state.memory.remember(clips, state.embedder, np.array(ledger.class_tasks, np.int64), rng)
-    ledger.add_clips(clips)
+    digests = clips.column("digest")
+    ledger.origins = dict(zip(digests.tolist(), map(Origin, clips.names, clips.groups), strict=True)) | ledger.origins
+    _end_task(state, digests, clips.labels)
+
+
+def learn_described(state: State, described: Columns, labels: np.ndarray, new_classes: Sequence[str]) -> None:
+    """`learn_task` for a closed-form model, from clips that are encoded already and whose origins the ledger has."""
+    ledger, digests = state.ledger, described["digests"].numpy().view(np.uint64)
+    assert isinstance(state.memory, FeatureBank)
+    ledger.add_classes(new_classes)
+    state.memory.add(described, labels, [ledger.origins[digest].group for digest in digests.tolist()])
+    _end_task(state, digests, labels)
+
+
+def _end_task(state: State, digests: np.ndarray, labels: np.ndarray) -> None:
+    ledger = state.ledger
+    ledger.add_clips(digests, labels)
     ledger.keep_clips(state.memory.remembers(ledger.digests))
-    _fit_readouts(state)
+    state.unlabelled.remove(digests)
+    refit(state)
     ledger.tasks_done += 1
-
-
-def remap_classes(state: State, old_to_new: np.ndarray) -> None:
-    """Renumber the classes between tasks. Classes that get one number are merged, and -1 drops a class."""
-    for part in state.parts.values():
-        part.remap(old_to_new)
-    _fit_readouts(state)
 
 
 def _task(state: State, clips: Clips) -> Task:
@@ -120,16 +131,18 @@ def _take_steps(state: State, task: Task, on_step: OnStep | None) -> None:
 
 
 @torch.no_grad()
-def _fit_readouts(state: State) -> None:
-    """What was fitted or calibrated before is void, since the network or the classes have changed."""
+def refit(state: State) -> None:
+    """Fit the readouts. What was fitted or calibrated before is void, since the network or the classes have changed."""
     state.judgement, state.neighbours = Judgement(), None
-    examples = state.memory.examples(state.embedder, len(state.classes))
-    if examples is None:
+    state.network.head.seen_classes = len(state.classes)
+    if (examples := state.examples()) is None:
         return
-    examples = replace(examples, names=state.names.of(state.classes, state.fixtures.encoder))
     main = state.readouts.chosen
     if main.needs_every_class and (lacking := set(range(examples.classes)) - set(examples.labels.tolist())):
-        raise InputError(f"memory.size has no room for a clip of '{state.classes[min(lacking)]}'. Raise it.")
+        raise InputError(
+            f"The memory would hold no clip of '{state.classes[min(lacking)]}', so that class could not be predicted. "
+            "Raise memory.size, learn more clips of it, or forget the class."
+        )
     held_out = {name: readout.fit(examples) for name, readout in state.readouts.all.items()}[state.config.readout]
     for readout in state.readouts.all.values():
         readout.to(state.device)

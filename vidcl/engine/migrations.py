@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from vidcl.data import signatures
+from vidcl.data import origins, signatures
 from vidcl.engine.parts import Tensors, prefixed, section
 from vidcl.model_folder import Record
 
@@ -13,7 +13,17 @@ Files = Mapping[str, Tensors]  # the tensors of each file, by its role
 
 
 def to_current_version(record: Record, files: Files) -> tuple[Record, Files]:
-    return _from_version_1(record, files) if record.get("version", 1) == 1 else (record, files)
+    for migrate in (_from_version_1, _from_version_2)[record.get("version", 1) - 1 :]:
+        record, files = migrate(record, files)
+    return record, files
+
+
+def _from_version_2(record: Record, files: Files) -> tuple[Record, Files]:
+    """Version 2 knew its clips by their digests alone, and kept no log."""
+    unknown = origins.pack({}, files["state"]["ledger/digests"].numpy())
+    named = [name for name, clips in zip(record["classes"], record["class_clips"], strict=True) if not clips]
+    state = {**files["state"], "ledger/origins": torch.from_numpy(unknown)}
+    return record | {"named": named, "steps": [], "erasures": 0}, {**files, "state": state}
 
 
 def _from_version_1(record: Record, files: Files) -> tuple[Record, Files]:

@@ -11,7 +11,6 @@ import torch
 from torch import nn
 
 from vidcl.config import Config
-from vidcl.data.clips import Clips
 from vidcl.encoders.encoder import Encoder
 from vidcl.engine.training import is_trainable
 from vidcl.errors import InputError
@@ -40,78 +39,38 @@ def section(tensors: Tensors, prefix: str) -> dict[str, torch.Tensor]:
     return {name.removeprefix(f"{prefix}/"): t for name, t in tensors.items() if name.startswith(f"{prefix}/")}
 
 
-class Ledger:
-    """The classes in the order of their numbers, and the digest and label of each clip that the model has learnt."""
-
-    def __init__(self) -> None:
-        self.classes: list[str] = []
-        self.class_tasks: list[int] = []  # the task that brought each class
-        self.tasks_done = 0
-        self.digests, self.labels = np.zeros(0, np.uint64), np.zeros(0, np.int64)
-
-    def add_classes(self, names: Sequence[str]) -> None:
-        self.classes += names
-        self.class_tasks += [self.tasks_done] * len(names)
-
-    def add_clips(self, clips: Clips) -> None:
-        self.digests = np.concatenate([self.digests, clips.column("digest")])
-        self.labels = np.concatenate([self.labels, clips.labels])
-
-    def keep_clips(self, mask: np.ndarray) -> None:
-        self.digests, self.labels = self.digests[mask], self.labels[mask]
-
-    def class_clips(self) -> np.ndarray:
-        return np.bincount(self.labels, minlength=len(self.classes))
-
-    def names_by_digest(self) -> dict[int, str]:
-        return dict(zip(self.digests.tolist(), (self.classes[label] for label in self.labels), strict=True))
-
-    def record(self) -> dict[str, Any]:
-        """What stands in model.json, where it can be read without torch."""
-        lists = {"classes": list(self.classes), "class_tasks": list(self.class_tasks)}
-        return lists | {"tasks_done": self.tasks_done, "class_clips": self.class_clips().tolist()}
-
-    def load_record(self, record: Mapping[str, Any]) -> None:
-        self.classes, self.class_tasks = list(record["classes"]), list(record["class_tasks"])
-        self.tasks_done = record["tasks_done"]
-
-    def state_dict(self) -> Tensors:
-        return {"digests": torch.from_numpy(self.digests.view(np.int64)), "labels": torch.from_numpy(self.labels)}
-
-    def load_state_dict(self, state: Tensors) -> None:
-        self.digests, self.labels = state["digests"].numpy().view(np.uint64), state["labels"].numpy()
-
-    def remap(self, old_to_new: np.ndarray) -> None:
-        """Merged classes take the name and the task of the earliest of them."""
-        earliest = [old_to_new.tolist().index(new) for new in range(old_to_new.max(initial=-1) + 1)]
-        self.classes = [self.classes[old] for old in earliest]
-        self.class_tasks = [self.class_tasks[old] for old in earliest]
-        self.labels = old_to_new[self.labels]
-        self.keep_clips(self.labels >= 0)
-
-
 class Names:
     """What a text tower makes of the classes' names. Each name is read once."""
 
     def __init__(self) -> None:
-        self._vectors: list[torch.Tensor] = []
+        self._vectors: dict[int, torch.Tensor] = {}  # by label
 
     def of(self, classes: Sequence[str], encoder: Encoder | None) -> torch.Tensor | None:
         if encoder is None or encoder.text_tower is None:
             return None
-        for name in classes[len(self._vectors) :]:
-            # `BodyWeightSquats` and `body_weight_squats` are read as three words.
-            self._vectors += encoder.embed_text([re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]+", " ", name).lower()])
-        return torch.stack(self._vectors)
+        for label, name in enumerate(classes):
+            if label not in self._vectors:
+                # `BodyWeightSquats` and `body_weight_squats` are read as three words.
+                words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]+", " ", name).lower()
+                self._vectors[label] = encoder.embed_text([words])[0]
+        return self._stacked()
+
+    def read_again(self, label: int) -> None:
+        self._vectors.pop(label, None)
+
+    def _stacked(self) -> torch.Tensor:
+        return torch.stack([self._vectors[label] for label in range(len(self._vectors))])
 
     def state_dict(self) -> Tensors:
-        return {"vectors": torch.stack(self._vectors)} if self._vectors else {}
+        return {"vectors": self._stacked()} if self._vectors else {}
 
     def load_state_dict(self, state: Tensors) -> None:
-        self._vectors = list(state.get("vectors", ()))
+        self._vectors = dict(enumerate(state.get("vectors", ())))
 
     def remap(self, old_to_new: np.ndarray) -> None:
-        self._vectors = []
+        """As in the ledger, merged classes take the name of the earliest."""
+        latest_first = sorted(self._vectors.items(), key=lambda item: -item[0])
+        self._vectors = {int(old_to_new[old]): vector for old, vector in latest_first if old_to_new[old] >= 0}
 
 
 class NetworkPart:

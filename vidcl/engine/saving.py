@@ -17,7 +17,7 @@ from vidcl.engine.parts import Tensors, prefixed, section
 from vidcl.engine.state import State
 from vidcl.errors import DamagedError, InputError
 from vidcl.methods import refuse_unused
-from vidcl.model_folder import VERSION, Record, add_file, checked_file, reuse_file
+from vidcl.model_folder import PICTURES, VERSION, Record, add_file, checked_file, reuse_file
 
 
 def _pack(tensors: Tensors) -> bytes:
@@ -56,6 +56,7 @@ def write_state(state: State, folder: Path, others: Sequence[Path] = ()) -> Reco
     files |= {role: add_file(folder, role, _pack(tensors)) for role, tensors in contents.items() if tensors}
     if state.memory.file:
         files["memory"] = add_file(folder, "memory", state.memory.file.path)
+    files |= {f"{PICTURES} {n}": add_file(folder, PICTURES, path) for n, path in enumerate(state.pictures.paths())}
     about = {"version": VERSION, "vidcl": __version__, "config": state.config.model_dump(mode="json")}
     return about | state.ledger.record() | state.judgement.record() | {"files": files}
 
@@ -63,7 +64,8 @@ def write_state(state: State, folder: Path, others: Sequence[Path] = ()) -> Reco
 def read_state(config: Config, folder: Path, record: Record) -> State:
     try:
         paths = {role: checked_file(folder, entry) for role, entry in record["files"].items()}
-        record, files = to_current_version(record, {r: load_file(path) for r, path in paths.items() if r != "memory"})
+        tensors = {role: load_file(path) for role, path in paths.items() if path.suffix == ".safetensors"}
+        record, files = to_current_version(record, tensors)
         state = State(
             config, {key: text.numpy().tobytes().decode() for key, text in files.get("blueprint", {}).items()}
         )
@@ -75,6 +77,7 @@ def read_state(config: Config, folder: Path, record: Record) -> State:
             part.load_state_dict(section(files["state"], name))
         if "memory" in paths:
             state.memory.open(paths["memory"])
+        state.pictures.open(path for role, path in paths.items() if role.startswith(PICTURES))
         state.ledger.load_record(record)
         state.network.head.seen_classes = len(state.classes)
         state.judgement = Judgement.from_record(record)

@@ -1,7 +1,7 @@
 """Everything that a model is."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -12,15 +12,19 @@ from vidcl.data.loading import Loader
 from vidcl.encoders.backbone import Blueprint
 from vidcl.encoders.encoder import Encoder
 from vidcl.engine.judging import Judgement
-from vidcl.engine.parts import Ledger, Names, NetworkPart, Part, Readouts, Terms
+from vidcl.engine.ledger import Ledger
+from vidcl.engine.parts import Names, NetworkPart, Part, Readouts, Terms
 from vidcl.engine.training import Training
 from vidcl.features.cache import DiskCache
 from vidcl.features.cached_feed import CachedFeed
 from vidcl.features.embedding import Embedder
+from vidcl.features.examples import Examples
 from vidcl.features.feeds import Feed, PixelFeed
 from vidcl.features.nonsense import Nonsense
 from vidcl.hardware import DTYPES, choose_device, choose_precision
 from vidcl.memory.base import Scratch
+from vidcl.memory.pictures import Pictures
+from vidcl.memory.unlabelled import Unlabelled
 from vidcl.methods import Method, frozen_part, method_of
 from vidcl.models.assembly import divide
 from vidcl.models.backbones import find_backbone, new_backbone
@@ -39,11 +43,11 @@ class Fixtures:
     encoder: Encoder | None
     blueprint: Blueprint
     feed: Feed
-    scratch: Scratch = field(default_factory=Scratch)
+    scratch: Scratch
     encoder_file: dict[str, str] | None = None  # its entry in a model folder, once it has been in one
 
 
-def _build(config: Config, blueprint: Blueprint | None) -> tuple[Fixtures, ClipNetwork]:
+def _build(config: Config, blueprint: Blueprint | None, scratch: Scratch) -> tuple[Fixtures, ClipNetwork]:
     backbone, device = find_backbone(config.model), choose_device(config.train.device)
     precision = choose_precision(config.train.precision, device, backbone.trusts_cpu_bf16)
     with torch.random.fork_rng(devices=[]):
@@ -59,19 +63,20 @@ def _build(config: Config, blueprint: Blueprint | None) -> tuple[Fixtures, ClipN
     feed: Feed = PixelFeed(loader)
     if encoder:
         feed = CachedFeed(loader, encoder, DTYPES[precision], config.augment.views, DiskCache.from_environment())
-    return Fixtures(device, precision, encoder, blueprint, feed), network
+    return Fixtures(device, precision, encoder, blueprint, feed, scratch), network
 
 
 class State:
     """A frozen encoder, a trainable network, and the parts that change as tasks are learnt."""
 
-    def __init__(self, config: Config, blueprint: Blueprint | None = None) -> None:
+    def __init__(self, config: Config, blueprint: Blueprint | None = None, scratch: Scratch | None = None) -> None:
         """`config` is resolved. With the `blueprint` of a saved model, the state awaits that model's weights."""
         self.config = config
-        self.fixtures, self.network = _build(config, blueprint)
+        self.fixtures, self.network = _build(config, blueprint, scratch or Scratch())
         self.embedder = Embedder(self.network, self.fixtures.feed)
         self.ledger, self.names, self.nonsense = Ledger(), Names(), Nonsense()
         self.memory = self.method.memory(config, self.fixtures.scratch, self.device)
+        self.pictures, self.unlabelled = Pictures(self.fixtures.scratch), Unlabelled()
         self.readouts = Readouts(config, self.network, self.device)
         self.terms = Terms(config, self.device)
         self.judgement = Judgement()
@@ -88,6 +93,7 @@ class State:
             "nonsense": self.nonsense,
             "network": NetworkPart(self.network),
             "memory": self.memory,
+            "unlabelled": self.unlabelled,
             "readouts": self.readouts,
             "terms": self.terms,
         }
@@ -104,6 +110,11 @@ class State:
     def classes(self) -> list[str]:
         return self.ledger.classes
 
+    @property
+    def stored_clips(self) -> Clips:
+        """Those whose frames the model holds: a trained model's exemplars, or a closed-form model's pictures."""
+        return self.memory.clips + self.pictures.clips
+
     def copy(self) -> "State":
         """A state that can learn, or fail to, while this one goes on predicting."""
         shared = {id(item): item for item in (self.fixtures, self.fixtures.feed, self.fixtures.scratch)}
@@ -118,13 +129,23 @@ class State:
         """[N, classes], before calibration."""
         return self.readouts.main(self.embedder.features(clips))
 
-    @torch.no_grad()
     def evidence(self, clips: Clips, with_distances: bool) -> Evidence:
+        return self.evidence_of(self.embedder.features(clips), with_distances)
+
+    @torch.no_grad()
+    def evidence_of(self, features: torch.Tensor, with_distances: bool) -> Evidence:
         """Scores on the CPU, and if asked and possible each clip's distance to the nearest stored one."""
-        readout, features = self.readouts.main, self.embedder.features(clips)
+        readout, features = self.readouts.main, features.to(self.device)
         neighbours = self.stored_neighbours() if with_distances else None
         distances = torch.cat([neighbours(part) for part in features.cpu().split(1024)]) if neighbours else None
         return Evidence(readout(features).cpu(), distances)
+
+    def examples(self) -> Examples | None:
+        """What the readouts are fitted to. None for a model without a memory."""
+        examples = self.memory.examples(self.embedder, len(self.classes))
+        if examples is None:
+            return None
+        return replace(examples, names=self.names.of(self.classes, self.fixtures.encoder), digests=self.memory.digests)
 
     def stored_neighbours(self) -> Neighbours | None:
         if (

@@ -4,25 +4,33 @@ An entry is written under a name of its own and then renamed, so any number of p
 a lock, on any file system. A checksum turns what a crash has left half written into a miss.
 """
 
+import hashlib
 import os
 import re
 import uuid
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
+from vidcl.data.origins import clip_id
 from vidcl.errors import InputError
 from vidcl.progress import say
 
 FOLDER_VARIABLE, SIZE_VARIABLE = "VIDCL_CACHE", "VIDCL_CACHE_SIZE"
 DEFAULT_SIZE = "20GB"
-VERSION_FOLDER = "features-1"
+VERSION_FOLDER = "features-2"
 TRIMS_A_FILL = 16  # the cache is measured each time that this share of its limit has been written
 _ENTRY = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{32})?")  # the second part marks one that is being written
 _CHECKSUM_BYTES = 4
+
+
+def cache_key(digest: int, details: bytes) -> str:
+    """It starts with the clip's id, so that all entries of a clip can be found and erased."""
+    return clip_id(digest) + hashlib.sha256(details).hexdigest()[:16]
 
 
 def _checksum(key: str, content: bytes) -> bytes:
@@ -93,6 +101,14 @@ class DiskCache:
     def clear(self) -> None:
         for _, _, path in self._entries():
             path.unlink(missing_ok=True)
+
+    def erase(self, digests: Iterable[int]) -> None:
+        """Delete every entry of these clips, whichever encoder made it."""
+        ids = set(map(clip_id, digests))
+        for folder in {self._path(own).parent for own in ids}:
+            for path in folder.glob("*"):
+                if path.name[:16] in ids:
+                    path.unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / key

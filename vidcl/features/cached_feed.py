@@ -1,6 +1,5 @@
 """The feed of a network that has an encoder. Each view of a clip is encoded once, and then read from the cache."""
 
-import hashlib
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -11,12 +10,11 @@ import torch
 from safetensors.torch import load, save
 
 from vidcl import distributed
-from vidcl.data.clip_file import ClipFile
 from vidcl.data.clips import Clips
 from vidcl.data.loading import Frames, Loader
 from vidcl.data.source import ClipSource
 from vidcl.encoders.encoder import Encoder
-from vidcl.features.cache import DiskCache
+from vidcl.features.cache import DiskCache, cache_key
 from vidcl.features.feeds import Feed
 from vidcl.features.fingerprint import fingerprint
 from vidcl.hardware import memory_capacity, send
@@ -73,7 +71,7 @@ class CachedFeed(Feed):
         return working_copy(self._original, self.device, self._dtype)
 
     @cached_property
-    def _fingerprint(self) -> bytes:
+    def fingerprint(self) -> bytes:
         return fingerprint(self._encoder, self.loader)
 
     def request(
@@ -125,16 +123,16 @@ class CachedFeed(Feed):
         """Names the encoder, the stored bytes that the view shows, and the view.
 
         An exemplar that has lost frames or been compressed thus never passes for the clip that it came from.
-        Clips that are in no file, as `predict` has them, get no key and leave no trace.
+        The clips of `predict` get no key and leave no trace.
         """
         source, row = clips.locate(number)
-        if not isinstance(source, ClipFile):
-            return None
         kept, known = clips.kept[number], self._keys.setdefault(source, {})
         request = row, None if kept is None else kept.tobytes(), view, mirror
         if request not in known:
             draws = self._draws(clips[number : number + 1], np.array([view]))
             shown = self.loader.shown_frames(clips, number, None if draws is None else draws[0])
-            content = source.identify_frames(row, shown) + repr((view, mirror)).encode()
-            known[request] = hashlib.sha256(self._fingerprint + content).hexdigest()[:32]
+            if (content := source.identify_frames(row, shown)) is None:
+                return None
+            details = self.fingerprint + content + repr((view, mirror)).encode()
+            known[request] = cache_key(int(source.index["digest"][row]), details)
         return known[request]

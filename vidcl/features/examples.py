@@ -19,6 +19,7 @@ class Examples:
     blocks: FeatureBlocks
     mirrored: torch.Tensor | None = None  # the features of the same clips flipped, with `mirror_means`
     names: torch.Tensor | None = None  # [classes, D]: each name in the space of the first block, given a text tower
+    digests: np.ndarray | None = None  # uint64: the clip of each row
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -1,6 +1,8 @@
 """The memory of a network that is never trained. Its features do not go stale, so they are kept instead of frames."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +14,8 @@ from vidcl.errors import InputError
 from vidcl.features.embedding import Embedder
 from vidcl.features.examples import Examples
 from vidcl.memory.base import Memory, Scratch, group_numbers
+
+Columns = dict[str, torch.Tensor]  # a row a clip
 
 
 def fair_share(labels: np.ndarray, capacity: int) -> np.ndarray:
@@ -26,6 +30,15 @@ def fair_share(labels: np.ndarray, capacity: int) -> np.ndarray:
     return np.sort(np.argsort(place, kind="stable")[:capacity])
 
 
+def describe(clips: Clips, features: torch.Tensor) -> Columns:
+    """What the bank keeps of clips' content. With this, their frames are no longer needed."""
+    return {
+        "features": features.cpu().half(),
+        "digests": torch.from_numpy(clips.column("digest").view(np.int64)),
+        "signatures": torch.from_numpy(signatures(clips)),
+    }
+
+
 class FeatureBank(Memory):
     """Rows are sorted by their clips' digests: an order that is random, and the same however they arrived."""
 
@@ -33,11 +46,21 @@ class FeatureBank(Memory):
 
     def __init__(self, config: Config, scratch: Scratch, device: torch.device) -> None:
         super().__init__(config, scratch, device)
-        self._columns: dict[str, torch.Tensor] = {}
+        self._columns: Columns = {}
 
     @property
     def labels(self) -> np.ndarray:
         return self._columns["labels"].numpy() if self._columns else np.zeros(0, np.int64)
+
+    @property
+    def digests(self) -> np.ndarray:
+        return self._columns["digests"].numpy().view(np.uint64) if self._columns else np.zeros(0, np.uint64)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "FeatureBank":
+        """The columns are replaced and never changed, so copies share them."""
+        twin = copy.copy(self)
+        twin.settings = copy.deepcopy(self.settings, memo)
+        return twin
 
     @classmethod
     def check_settings(cls, config: Config) -> None:
@@ -45,7 +68,10 @@ class FeatureBank(Memory):
             raise InputError(f"method={config.method} counts its features by the clip. Use memory.unit=clips.")
 
     def check(self, clips: Clips, every_class: bool) -> None:
-        if self.settings.size < (least := len(np.union1d(clips.labels, self.labels))):
+        self._check_classes(np.concatenate([clips.labels, self.labels]))
+
+    def _check_classes(self, labels: np.ndarray) -> None:
+        if self.settings.size < (least := len(np.unique(labels))):
             raise InputError(
                 f"memory.size={self.settings.size} cannot hold a clip of every class. The least is {least}."
             )
@@ -54,23 +80,35 @@ class FeatureBank(Memory):
         return {"clips": len(self.labels), "frames": 0, "bytes": sum(part.nbytes for part in self._columns.values())}
 
     def remember(self, new_clips: Clips, embedder: Embedder, class_tasks: np.ndarray, rng: np.random.Generator) -> None:
-        columns = {
-            "features": embedder.features(new_clips).cpu().half(),
-            "labels": torch.from_numpy(new_clips.labels),
-            "digests": torch.from_numpy(new_clips.column("digest").view(np.int64)),
-            "groups": torch.from_numpy(group_numbers(new_clips.groups)),
-            "stated": torch.tensor([is_stated(group) for group in new_clips.groups], dtype=torch.bool),
-            "signatures": torch.from_numpy(signatures(new_clips)),
+        described = describe(new_clips, embedder.features(new_clips))
+        self.add(described, new_clips.labels, new_clips.groups)
+
+    def add(self, described: Columns, labels: np.ndarray, groups: Sequence[str]) -> None:
+        columns = described | {
+            "labels": torch.from_numpy(labels),
+            "groups": torch.from_numpy(group_numbers(groups)),
+            "stated": torch.tensor([is_stated(group) for group in groups], dtype=torch.bool),
         }
         if self._columns:
             columns = {name: torch.cat([new, self._columns[name]]) for name, new in columns.items()}
-        order = columns["digests"].argsort(stable=True)
-        kept = order[fair_share(columns["labels"][order].numpy(), self.settings.size)]
+        kept = self._staying(columns["digests"].numpy().view(np.uint64), columns["labels"].numpy())
         self._columns = {name: column[kept] for name, column in columns.items()}
+
+    def has_room_for(self, digests: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """A mask of the clips that `add` would keep, were they new. The others need not be decoded."""
+        others = ~np.isin(self.digests, digests)
+        labels = np.concatenate([labels, self.labels[others]])
+        self._check_classes(labels)
+        kept = self._staying(np.concatenate([digests, self.digests[others]]), labels)
+        return np.isin(np.arange(len(digests)), kept)
+
+    def _staying(self, digests: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        order = digests.view(np.int64).argsort(kind="stable")
+        return order[fair_share(labels[order], self.settings.size)]
 
     def remembers(self, digests: np.ndarray) -> np.ndarray:
         """A clip that has left the bank leaves nothing behind, so it may be given again."""
-        return np.isin(digests.view(np.int64), self._columns["digests"].numpy())
+        return np.isin(digests, self.digests)
 
     def stored_features(self, embedder: Embedder) -> torch.Tensor:
         return self._columns["features"].float()
@@ -88,6 +126,8 @@ class FeatureBank(Memory):
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
         self._columns = dict(state)
 
-    def remap(self, old_to_new: np.ndarray) -> None:
-        labels = torch.from_numpy(old_to_new[self.labels])
-        self._columns = {name: column[labels >= 0] for name, column in (self._columns | {"labels": labels}).items()}
+    def set_labels(self, labels: np.ndarray) -> None:
+        if self._columns:
+            self._columns = self._columns | {"labels": torch.from_numpy(labels)}
+        if not (kept := torch.from_numpy(labels >= 0)).all():
+            self._columns = {name: column[kept] for name, column in self._columns.items()}

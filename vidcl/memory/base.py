@@ -1,21 +1,31 @@
 """What the engine asks of a memory."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+import uuid
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
+from vidcl import distributed
 from vidcl.config import Config
-from vidcl.data.clip_file import ClipFile
+from vidcl.data.clip_file import ClipFile, write_clips
 from vidcl.data.clips import Clips
+from vidcl.data.codecs import CodedClip
 from vidcl.data.decoding.jobs import short_digest
 from vidcl.features.embedding import Embedder
 from vidcl.features.examples import Examples
 from vidcl.memory.reservoir import Slots
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 class Scratch:
@@ -34,6 +44,25 @@ class Scratch:
             folder.unlink()
         folder.mkdir(exist_ok=True)
         self._chosen = folder
+
+    @property
+    def is_temporary(self) -> bool:
+        return self._chosen is None
+
+    def new_path(self) -> Path:
+        return self.folder / f"memory-{uuid.uuid4().hex}.h5"
+
+    def write(self, clips: Iterable[CodedClip], meta: dict[str, Any]) -> Path:
+        write_clips(path := self.new_path(), clips, meta)
+        return path
+
+    @staticmethod
+    def adopt(path: Path) -> ClipFile:
+        """Copies of a model share a file, so it is deleted when the last of them has let go of it."""
+        file = ClipFile(path)
+        if distributed.rank() == 0:
+            weakref.finalize(file, _discard, path)
+        return file
 
     @cached_property
     def _temporary(self) -> tempfile.TemporaryDirectory[str]:
@@ -64,6 +93,15 @@ class Memory:
 
     def check(self, clips: Clips, every_class: bool) -> None:
         """Refuse a budget that is too small for `clips`. With `every_class`, each class must keep a clip."""
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.clips.labels
+
+    @property
+    def digests(self) -> np.ndarray:
+        """The clip behind each of `labels`, and behind each row of `stored_features`."""
+        return self.clips.column("digest")
 
     def usage(self) -> dict[str, int]:
         return {"clips": 0, "frames": 0, "bytes": 0}
@@ -107,5 +145,8 @@ class Memory:
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
         pass
 
+    def set_labels(self, labels: np.ndarray) -> None:
+        """Replace `labels`. A label of -1 removes its clip."""
+
     def remap(self, old_to_new: np.ndarray) -> None:
-        pass
+        self.set_labels(old_to_new[self.labels])

@@ -1,9 +1,6 @@
 """The replay memory: exemplars in an HDF5 clip file that is written anew at the end of each task."""
 
-import uuid
-import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +10,7 @@ import torch.nn.functional as F
 
 from vidcl import distributed
 from vidcl.config import Config
-from vidcl.data.clip_file import ClipFile, write_clips
+from vidcl.data.clip_file import ClipFile
 from vidcl.data.clips import Clips
 from vidcl.data.codecs import CodedClip, check_can_encode
 from vidcl.errors import InputError, look_up
@@ -28,11 +25,6 @@ from vidcl.memory.frames import FRAME_POLICIES, reduce_frames
 from vidcl.memory.reservoir import Slots
 from vidcl.memory.selectors import RESERVOIR, SELECTORS, Candidates
 from vidcl.models.head import remap_rows
-
-
-def _discard(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
 
 
 class ReplayMemory(Memory):
@@ -139,40 +131,36 @@ class ReplayMemory(Memory):
         self.logits = state["logits"].to(self.device) if "logits" in state else None
         self._features = state.get("features")
 
-    def remap(self, old_to_new: np.ndarray) -> None:
-        if not (file := self.file):
+    def set_labels(self, labels: np.ndarray) -> None:
+        if not (file := self.file) or np.array_equal(labels, self.labels):
             return
-        labels = old_to_new[self.clips.labels]
         kept = np.flatnonzero(labels >= 0)
         if self.logits is not None:
-            self.logits = remap_rows(self.logits[kept].T, old_to_new).T.contiguous()
+            self.logits = self.logits[kept]
         self._replace_file(self._write(replace(file.coded(row), label=int(labels[row])) for row in kept.tolist()))
 
+    def remap(self, old_to_new: np.ndarray) -> None:
+        super().remap(old_to_new)
+        if self.logits is not None:
+            self.logits = remap_rows(self.logits.T, old_to_new).T.contiguous()
+
     def open(self, path: Path) -> None:
-        self.file = ClipFile(path)
-        self.clips = Clips.of(self.file)
+        self._use(ClipFile(path))
 
     def detach(self) -> None:
         if self.file:
-            link_or_copy(self.file.path, path := self._new_path())
-            self._open_own(path)
+            link_or_copy(self.file.path, path := self.scratch.new_path())
+            self._use(self.scratch.adopt(path))
 
-    def _new_path(self) -> Path:
-        return self.scratch.folder / f"memory-{uuid.uuid4().hex}.h5"
-
-    def _open_own(self, path: Path) -> None:
-        """Copies of a model share a file, so it is deleted when the last of them has let go of it."""
-        self.open(path)
-        if distributed.rank() == 0:
-            weakref.finalize(self.file, _discard, path)
+    def _use(self, file: ClipFile) -> None:
+        self.file, self.clips = file, Clips.of(file)
 
     def _replace_file(self, path: Path) -> None:
-        self._open_own(path)
+        self._use(self.scratch.adopt(path))
         self.slots, self._features = Slots(np.arange(len(self.clips)), self.slots.offered), None
 
     def _write(self, exemplars: Iterable[CodedClip]) -> Path:
-        write_clips(path := self._new_path(), exemplars, MEMORY_META)
-        return path
+        return self.scratch.write(exemplars, MEMORY_META)
 
     def _rank(
         self, candidates: Candidates, class_tasks: np.ndarray, first_old: int, rng: np.random.Generator

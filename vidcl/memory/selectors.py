@@ -76,6 +76,12 @@ def herd(features: torch.Tensor, count: int, strata: np.ndarray | None = None) -
     return order
 
 
+def herd_by_energy(features: torch.Tensor, logits: torch.Tensor, count: int, strata: int) -> np.ndarray:
+    """Herding that keeps familiar and unfamiliar clips in the proportions that the class has them."""
+    ranks = free_energy(logits).argsort(stable=True).argsort().cpu().numpy()
+    return herd(features, count, strata=ranks * strata // len(ranks))
+
+
 def per_class(rank: Callable[[Candidates, int], np.ndarray]) -> Selector:
     """Rank each class alone, then let the classes take turns."""
 
@@ -99,9 +105,7 @@ def herding(candidates: Candidates, count: int) -> np.ndarray:
 
 @per_class
 def energy_strata(candidates: Candidates, count: int) -> np.ndarray:
-    """Herding that keeps familiar and unfamiliar clips in the proportions that the class has them."""
-    ranks = free_energy(candidates.logits).argsort(stable=True).argsort().cpu().numpy()
-    return herd(candidates.features, count, strata=ranks * candidates.settings.strata // len(ranks))
+    return herd_by_energy(candidates.features, candidates.logits, count, candidates.settings.strata)
 
 
 def esr(candidates: Candidates, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -41,6 +41,11 @@ class Neighbours(nn.Module):
         to_nonsense = (points[:, None] - self.nonsense).norm(dim=2).amin(1)
         return torch.where(to_nonsense < MUCH_NEARER * to_stored - 1e-3, FARTHEST, to_stored)
 
+    def nearest(self, features: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The distances and the rows [N, count] of the nearest stored clips, nearest first."""
+        squared, rows = self._squared(self._placed(features)).topk(min(count, len(self.stored)), largest=False)
+        return squared.clamp_min(0).sqrt(), rows
+
     def across_groups(self, rows: torch.Tensor, groups: np.ndarray) -> torch.Tensor:
         """For some stored clips, the distance to the nearest clip of another group."""
         group = torch.from_numpy(groups)
