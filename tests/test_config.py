@@ -3,7 +3,7 @@ import pytest
 from vidcl import InputError
 from vidcl.benchmark.grid import expand
 from vidcl.config import load_config
-from vidcl.config.loading import BUNDLED
+from vidcl.config.loading import BUNDLED, overridden
 from vidcl.encoders.transformers_models import TransformersModel
 from vidcl.methods import METHODS, resolve
 
@@ -53,6 +53,8 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, text, cause):
         ("memory.selector=reservoir", "memory.selector=herding"),
         ("memory.size=0", "method=finetune"),
         ("method=er memory.selector=reservoir memory.size=1MB", "memory.unit=clips"),
+        ("method=er memory.unit=clips_per_class", "memory.selector=random"),
+        ("method=frozen regularizers=none readout=names", "model.text=true"),
         ("terms.der.weight=1", "terms.der=null"),
         ("terms.im.wieght=1", "Did you mean 'terms.im.weight'"),
         ("terms.im.weight=2", "at most 1"),
@@ -71,10 +73,13 @@ def test_a_method_fills_in_only_what_the_config_leaves_out():
 
 
 def test_overriding_the_method_brings_its_own_parts():
-    memories = {
-        name: resolve(load_config("ucf101_icarl_im", {"method": name})).memory for name in METHODS if name != "frozen"
-    }
-    assert [memories[name].selector for name in ("icarl", "esr", "er")] == ["energy", "esr", "reservoir"]
+    trained = [name for name, method in METHODS.items() if method.terms]
+    memories = {name: resolve(load_config("ucf101_icarl_im", {"method": name})).memory for name in trained}
+    assert resolve(load_config("ucf101_icarl_im")).memory.selector == "energy"
+    assert resolve(overridden(load_config("ucf101_icarl_im"), {"method": "icarl"})).memory.selector == "herding"
+    assert resolve(load_config("demo", ["method=smile"])).memory.frames == 1
+    assert resolve(load_config("demo", ["method=icarl", "memory.selector=energy"])).memory.selector == "energy"
+    assert [memories[name].selector for name in ("icarl", "esr", "er")] == ["herding", "esr", "reservoir"]
     assert (memories["smile"].frames, memories["smile"].size) == (1, 2020)
 
 

@@ -11,6 +11,7 @@ from vidcl.config import Config
 from vidcl.config.loading import flatten
 from vidcl.memory.selectors import SELECTORS
 from vidcl.methods import METHODS
+from vidcl.models.backbones import BACKBONES
 from vidcl.terms import TERMS
 
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
@@ -35,6 +36,18 @@ def test_the_plugin_example_works_as_printed(vidcl, video_store, tmp_path):
     mine, plain = (load_file(next((tmp_path / name / "model").glob("state-*"))) for name in ("mine", "plain"))
     assert not torch.equal(mine["network/head/weight"], plain["network/head/weight"])
     assert "6 classes" in vidcl("inspect", "mine")
+
+
+def test_the_teacher_and_the_encoder_work_as_printed(vidcl, image_store, tmp_path):
+    blocks = re.findall(r"```(?:python|bash)\n(.*?)```", page("extending.md"), re.S)
+    code = [block for block in blocks if "Taught" in block or "ColourGrid" in block]
+    (tmp_path / "mine.py").write_text("\n".join(["from vidcl.terms import TERMS", *code]))
+    command = next(block for block in blocks if "backbone=colour_grid" in block)
+    try:
+        vidcl("train", *arguments(image_store, {"output": "mine"}), *shlex.split(command)[3:])
+    finally:
+        del TERMS["soft_targets"], BACKBONES["colour_grid"]
+    assert "loss/soft_targets" in (tmp_path / "mine" / "log.jsonl").read_text()
 
 
 def test_every_setting_method_and_term_is_documented():

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from vidcl.config import Config, build
 from vidcl.config.loading import flatten, merge
+from vidcl.config.scopes import OF_FRAMES, OF_TRAINING, UNLIMITED
 from vidcl.errors import InputError, look_up
 from vidcl.memory.bank import FeatureBank
 from vidcl.memory.base import Memory
@@ -15,14 +16,13 @@ from vidcl.models.assembly import check_model
 from vidcl.models.backbones import find_backbone
 from vidcl.readouts import READOUTS, Readout
 from vidcl.readouts.base import ReadoutOptions
+from vidcl.readouts.baselines.zero_shot import NearestName
 from vidcl.terms import TERMS, Term
 
-# The settings that only gradient steps read, and those that only a memory of frames reads.
-_OF_TRAINING = frozenset(
-    {"model.dropout", "model.head", "model.cosine", "model.tail", "model.tail_width", "augment.flip", "augment.views"}
-    | {f"train.{key}" for key in Config().identity()["train"] if key != "precision"}
+# What makes a method the one that it is. Naming a method in an override drops what a file says about these.
+_CHOICES = frozenset(
+    {"readout", "mirror_means", "model.cosine", "memory.selector", "memory.balance", "memory.frame_policy"}
 )
-_OF_FRAMES = frozenset({"mirror_means"} | {f"memory.{key}" for key in Config().identity()["memory"] if key != "size"})
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,17 @@ class Method:
 _HERDING = {"memory.selector": "herding", "readout": "nme"}
 _RESERVOIR = {"memory.selector": RESERVOIR}
 _PER_TASK = {"memory.selector": "random", "memory.balance": "task"}
+_EVERY_CLIP = {"memory.size": UNLIMITED, "memory.unit": "clips"}
+_PIVOT = {
+    "model": {"freeze": "all", "text": True, "tail": "transformer", "cosine": True, "dropout": 0},
+    "train": {"epochs": 40, "optimizer": "sgd", "lr": 0.01, "momentum": 0, "weight_decay": 0, "clip_norm": None}
+    | {"schedule": "step", "milestones": [], "warmup_epochs": 0},
+}
+
+
+def _closed_form(defaults: Mapping[str, Any]) -> Method:
+    return Method((), defaults=defaults, memory=FeatureBank, readouts=(), unused=OF_TRAINING | OF_FRAMES)
+
 
 METHODS = {
     "finetune": Method(("ce",), memory=Memory, readouts=("linear",)),
@@ -60,9 +71,12 @@ METHODS = {
     "agem": Method(("ce", "agem"), "new", _PER_TASK),
     "task_replay": Method(("ce",), "joined", _PER_TASK),
     "esr": Method(("ce", "fea"), "joined", _PER_TASK | {"memory.selector": "esr"}),
-    "frozen": Method(
-        (), defaults={"readout": "ridge"}, memory=FeatureBank, readouts=(), unused=_OF_TRAINING | _OF_FRAMES
-    ),
+    "pivot": Method(("contrastive",), "merged", flatten(_PIVOT)),
+    "frozen": _closed_form({"readout": "ridge"}),
+    "simplecil": _closed_form({"readout": "prototypes"} | _EVERY_CLIP),
+    "ranpac": _closed_form({"readout": "ranpac"} | _EVERY_CLIP),
+    "fecam": _closed_form({"readout": "fecam"} | _EVERY_CLIP),
+    "zero_shot": _closed_form({"readout": "names", "model.text": True} | _EVERY_CLIP),
 }
 
 
@@ -84,20 +98,20 @@ def resolve(config: Config) -> Config:
     _check_terms(config, method, terms)
     _check_readouts(config, method)
     _check_freezing(config, method)
+    _check_budget(config, method)
     method.memory.check_settings(config)
     check_model(config.model, frozen_part(config))
     return build(Config, config.model_dump() | {"terms": {name: t.model_dump() for name, t in terms.items()}})
 
 
 def _own_settings(config: Config, method: Method) -> dict[str, Any]:
-    """What the config sets, less what a file chose for another method.
+    """What the config sets, less what a file chose for its method, if an override names one.
 
-    Kept, a file's selector and readout would make `method=esr` something other than ESR. The frames that a memory
+    Kept, a file's selector and readout would make `method=icarl` something other than iCaRL. The frames that a memory
     keeps are a budget, which stays unless the new method has its own.
     """
-    choices = {key for preset in METHODS.values() for key in preset.defaults} - {"memory.frames"}
     settings = config.model_dump(exclude_unset=True)
-    for key in config._inherited & {*choices, *method.defaults, *method.unused}:
+    for key in config._inherited & {*_CHOICES, *method.defaults, *method.unused}:
         section, _, name = key.rpartition(".")
         (settings.get(section, {}) if section else settings).pop(name, None)
     return settings
@@ -162,13 +176,26 @@ def _check_readouts(config: Config, method: Method) -> None:
             )
         if kind.uses_names and config.model.text and (method.terms or config.model.bottleneck):
             raise InputError(f"readout={name} compares names with the encoder's own output, so no tail may change it.")
+        if issubclass(kind, NearestName) and not config.model.text:
+            raise InputError(f"readout={name} needs model.text=true, and a backbone that has a text tower.")
         if kind.needs_trained_head and not method.terms:
             raise InputError(f"readout={name} needs training, and method={config.method} has none. Use readout=ridge.")
-    may_lose_a_class = config.memory.selector == RESERVOIR or config.memory.balance == "task"
-    if READOUTS[config.readout].needs_every_class and may_lose_a_class:
+    if READOUTS[config.readout].needs_every_class and not _keeps_classes_even(config):
         raise InputError(
             f"readout={config.readout} needs an exemplar of every class, which a reservoir or a memory balanced by "
             "task does not promise. Use memory.selector=herding with memory.balance=class, or readout=linear."
+        )
+
+
+def _keeps_classes_even(config: Config) -> bool:
+    return config.memory.selector != RESERVOIR and config.memory.balance == "class"
+
+
+def _check_budget(config: Config, method: Method) -> None:
+    if config.memory.is_per_class and method.memory.has_frames and not _keeps_classes_even(config):
+        raise InputError(
+            "memory.unit=clips_per_class cannot be kept to by a reservoir or a memory balanced by task. "
+            "Use memory.selector=random with memory.balance=class, or give the total with memory.unit=clips."
         )
 
 

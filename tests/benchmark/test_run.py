@@ -20,7 +20,7 @@ def test_the_demo_remembers_what_finetuning_forgets(tmp_path, monkeypatch):
     assert demo["forgetting"] < 20 < 80 < finetuned["forgetting"]
     assert set(demo["readouts"]) == {"linear", "nme"}
     assert demo["memory_bytes"] == next((folder / "model").glob("memory-*.h5")).stat().st_size
-    expected = {"results.json", "run.json", "config.yaml", "model", "accuracy.png", "accuracy_matrix.png"}
+    expected = {"results.json", "run.json", "config.yaml", "model", "accuracy.png", "accuracy_matrix.png", "log.jsonl"}
     assert {path.name for path in folder.iterdir()} - {".lock"} == expected
 
 

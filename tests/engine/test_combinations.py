@@ -6,7 +6,7 @@ from vidcl import InputError
 from vidcl.memory.selectors import RESERVOIR, SELECTORS
 from vidcl.methods import METHODS
 
-TRAINED = [name for name, method in METHODS.items() if method.terms]
+TRAINED = [name for name, method in METHODS.items() if method.terms and "model.text" not in method.defaults]
 REGULARIZERS = ["im", "em", "ewc", "si", "mas", "fea", "tc"]
 _alone = {}
 

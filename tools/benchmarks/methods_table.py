@@ -10,8 +10,8 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import typer
-from scipy import stats
 
+from vidcl.benchmark.contrasts import mean_difference
 from vidcl.benchmark.run_folder import RESULTS
 from vidcl.benchmark.sweep import plan, run_all
 from vidcl.config import Config, load_config
@@ -58,10 +58,9 @@ def cell(values: np.ndarray, control: np.ndarray | None) -> str:
     """The mean and deviation; or the mean, and the paired difference with the half-width of its 95% interval."""
     if control is None:
         return f"{values.mean():.1f} ± {values.std(ddof=1):.1f}"
-    differences = values - control
-    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(differences)
-    text = f"{differences.mean():+.1f} ± {margin:.1f}"
-    return f"{values.mean():.1f} ({f'**{text}**' if abs(differences.mean()) > margin else text})"
+    difference = mean_difference((values - control).tolist())
+    text = f"{difference.mean:+.1f} ± {difference.margin:.1f}"
+    return f"{values.mean():.1f} ({f'**{text}**' if difference.excludes_zero else text})"
 
 
 def main(

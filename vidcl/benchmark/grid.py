@@ -28,12 +28,20 @@ def _blocks(path: Path) -> list[dict[str, list[Any]]]:
         return [{"config": [path.absolute()]}]
     blocks = settings["sweep"]
     if (
-        len(settings) > 1
+        settings.keys() - {"sweep", "metrics"}
         or not isinstance(blocks, list)
         or not all(isinstance(b, dict) and "config" in b for b in blocks)
     ):
-        raise InputError(f"{path}: a sweep file holds only `sweep`, a list of grids that each name a `config`.")
+        raise InputError(
+            f"{path}: a sweep file holds `sweep`, a list of grids that each name a `config`, and may list `metrics`."
+        )
     return [{key: value if isinstance(value, list) else [value] for key, value in b.items()} for b in blocks]
+
+
+def listed_metrics(name: str) -> list[str]:
+    """The columns that a sweep file asks for in its report."""
+    metrics = read_settings(find_config(name)).get("metrics") or []
+    return [str(metric) for metric in (metrics if isinstance(metrics, list) else [metrics])]
 
 
 def expand(name: str, axes: Mapping[str, list[Any]]) -> list[Config]:

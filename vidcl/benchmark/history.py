@@ -27,6 +27,8 @@ class History:
     seconds: float = 0.0
     train_seconds: float = 0.0
     train_clips: int = 0
+    steps: int = 0
+    log_entries: int = 0
 
     def evaluate(self, state: State, scenario: Scenario, features: torch.Tensor) -> None:
         """`features` are those of the test clips of the classes seen so far."""

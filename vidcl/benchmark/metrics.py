@@ -1,5 +1,6 @@
 """Each paper's metrics under its own name (docs/results.md). All values are per cent."""
 
+import re
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -49,3 +50,9 @@ def score(correct: Sequence[Sequence[int]], totals: Sequence[int], sizes: Sequen
         "accuracy_curve": pooled,
         "metrics": metrics,
     }
+
+
+def direction(metric: str) -> int:
+    """1 if more of a report's metric is better, and -1 if less is."""
+    words = set(re.split(r"[._]", metric))
+    return -1 if words & {"forgetting", "bwf", "drift", "memory", "seconds"} else 1

@@ -11,8 +11,9 @@ from pathlib import Path
 import torch
 import yaml
 
+from vidcl.benchmark.plugins import own_code
 from vidcl.benchmark.run import open_store
-from vidcl.benchmark.run_folder import IDENTITY, RESULTS, default_folder
+from vidcl.benchmark.run_folder import IDENTITY, RESULTS, check_owner, default_folder
 from vidcl.benchmark.signals import SWEEP_PID, deferred_signals
 from vidcl.config import Config
 from vidcl.data.decoding.pool import usable_cores
@@ -22,14 +23,17 @@ from vidcl.methods import refuse_unused, resolve
 from vidcl.progress import say, tracking
 
 
-def plan(configs: Sequence[Config], parent: Path) -> dict[Path, Config]:
+def plan(configs: Sequence[Config], parent: Path, plugins: Sequence[Path] = ()) -> dict[Path, Config]:
     """Each distinct run's folder. Every config is checked here, before the first run starts."""
     runs, fingerprints = dict[Path, Config](), dict[str, str]()
     for config in map(resolve, configs):
         if config.data.root not in fingerprints:
             fingerprints[config.data.root] = open_store(config).fingerprint
-        folder = default_folder(config, fingerprints[config.data.root], Path(config.output or parent))
-        if not (folder / IDENTITY).is_file():
+        fingerprint, code = fingerprints[config.data.root], own_code(config, plugins)
+        folder = default_folder(config, fingerprint, code, Path(config.output or parent))
+        if (folder / IDENTITY).is_file():
+            check_owner(folder, config, fingerprint, code)
+        else:
             refuse_unused(config)
         runs[folder] = config.model_copy(update={"output": str(folder)})
     return runs
@@ -64,14 +68,18 @@ def _start(folder: Path, config: Config, environment: dict[str, str], plugins: S
 def run_all(runs: dict[Path, Config], jobs: int | None = None, plugins: Sequence[Path] = ()) -> None:
     waiting = [folder for folder in runs if not (folder / RESULTS).is_file()]
     say(f"{len(runs)} runs, of which {len(runs) - len(waiting)} have finished.")
-    slots, failed = environments(jobs), []
+    slots, failed, outdated = environments(jobs), [], []
+    code = {folder: own_code(runs[folder], plugins).keys() for folder in waiting}
     running: dict[int, tuple[Path, subprocess.Popen]] = {}
     with deferred_signals() as signal, tracking("Runs", len(runs), len(runs) - len(waiting)) as advance:
         try:
             while (waiting or running) and not signal():
                 for slot in (slot for slot in range(len(slots)) if slot not in running and waiting):
                     folder = waiting.pop(0)
-                    running[slot] = folder, _start(folder, runs[folder], slots[slot], plugins)
+                    if own_code(runs[folder], plugins).keys() == code[folder]:
+                        running[slot] = folder, _start(folder, runs[folder], slots[slot], plugins)
+                    else:  # the run would load the new code, in a folder that is named for the old
+                        outdated.append(folder)
                 time.sleep(0.1)
                 for slot, (folder, process) in list(running.items()):
                     if process.poll() is not None:
@@ -87,6 +95,11 @@ def run_all(runs: dict[Path, Config], jobs: int | None = None, plugins: Sequence
                 process.wait()
         if signal():
             raise Stopped(signal())
+    if outdated:
+        raise InputError(
+            f"A plugin was edited during the sweep, so {len(outdated)} runs were not started. Undo the edit to go on "
+            "with this sweep, or run the same command for a sweep of the new code."
+        )
     if failed:
         lines = [f"{_log_of(folder)}: {_last_line(_log_of(folder))}" for folder in failed]
         raise InputError("\n  ".join([f"{len(failed)} of {len(runs)} runs failed:", *lines]))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from vidcl.benchmark.class_order import class_order
 from vidcl.config.schema import DataConfig
 from vidcl.data.clips import Clips
 from vidcl.data.grouping import shared_sources
 from vidcl.data.splitting import hold_out, hold_out_recordings
 from vidcl.data.store import Store
 from vidcl.errors import InputError
-from vidcl.seeding import stream
 
 DEFAULT_TASKS = 10
 
@@ -36,6 +36,7 @@ class Scenario:
     train: Clips
     test: Clips
     description: dict[str, Any]
+    validation: Clips | None = None  # clips that may be looked at while tuning
 
     def labels_of(self, task: int) -> range:
         return range(*list(pairwise(accumulate(self.sizes, initial=0)))[task])
@@ -63,13 +64,9 @@ def _train_and_test(store: Store, settings: DataConfig) -> tuple[Clips, Clips, s
     return train[~held], train[held], "groups held out of train"
 
 
-def build_scenario(store: Store, settings: DataConfig, all_at_once: bool = False) -> Scenario:
+def build_scenario(store: Store, settings: DataConfig, all_at_once: bool = False, seed: int = 0) -> Scenario:
     train, test, evaluated = _train_and_test(store, settings)
-    order, fixed = np.unique(train.labels), store.meta["fixed_classes"]
-    if settings.class_order_seed is not None:
-        movable = order >= fixed
-        order[movable] = stream(settings.class_order_seed, "class order").permutation(order[movable])
-    order = order[: settings.classes]
+    order = class_order(store, np.unique(train.labels), settings, seed)
     own = store.meta["tasks"]
     as_stored = own and settings.tasks in (None, len(own)) and settings.first_task is None
     if all_at_once:
@@ -81,8 +78,8 @@ def build_scenario(store: Store, settings: DataConfig, all_at_once: bool = False
         sizes = task_sizes(len(order), settings.tasks or min(DEFAULT_TASKS, len(order)), settings.first_task)
     renumber = np.full(len(store.classes), -1)
     renumber[order] = np.arange(len(order))
-    train, test = (clips.relabelled(renumber[clips.labels]) for clips in (train, test))
-    train, test = train[train.labels >= 0], test[test.labels >= 0]
+    relabelled = (clips.relabelled(renumber[clips.labels]) for clips in (train, test, store.split("val")))
+    train, test, val = (clips[clips.labels >= 0] for clips in relabelled)
     description = store.summary() | {
         "evaluated_on": evaluated,
         "train_clips": len(train),
@@ -90,7 +87,8 @@ def build_scenario(store: Store, settings: DataConfig, all_at_once: bool = False
         "shared_with_train": shared_sources(store, train, test),
     }
     test = test[np.argsort(test.labels, kind="stable")]
-    scenario = Scenario([store.classes[label] for label in order], sizes, train, test, description)
+    validation = test if settings.evaluate_on == "val" else val if evaluated == "test" and len(val) else None
+    scenario = Scenario([store.classes[label] for label in order], sizes, train, test, description, validation)
     for task in range(len(sizes)):
         if not len(scenario.test_clips(task)):
             raise InputError(

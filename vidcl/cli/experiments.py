@@ -11,6 +11,11 @@ from vidcl.cli.options import Overrides, Plugins, run_plugins
 from vidcl.errors import InputError
 
 ConfigName = Annotated[str, Argument(help="A YAML file, or the name of a bundled config.")]
+Metrics = Annotated[list[str] | None, Option(help="A column of the report; repeat for more (docs/results.md).")]
+Baseline = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="A setting of the row that others are compared with. By default, the best row."),
+]
 
 
 def train(config: ConfigName, overrides: Overrides = None, plugins: Plugins = None) -> None:
@@ -24,7 +29,7 @@ def train(config: ConfigName, overrides: Overrides = None, plugins: Plugins = No
     from vidcl.benchmark.run import run
     from vidcl.cli.printing import print_results
 
-    folder, results = run(settings)
+    folder, results = run(settings, plugins or [])
     if os.environ.get("RANK", "0") == "0":
         print_results(folder, results)
 
@@ -36,10 +41,12 @@ def sweep(
     jobs: Annotated[int | None, Option(min=1, help="Runs at a time; by default one a GPU.")] = None,
     shard: Annotated[str, Option(metavar="I/N", help="Take every Nth run, starting at the Ith (from 0).")] = "0/1",
     dry_run: Annotated[bool, Option("--dry-run", help="Check the configs and list the runs' folders.")] = False,
+    metric: Metrics = None,
+    baseline: Baseline = None,
     plugins: Plugins = None,
 ) -> None:
     """Run a grid of settings. The same command resumes it and skips finished runs."""
-    from vidcl.benchmark.grid import expand, parse_axes
+    from vidcl.benchmark.grid import expand, listed_metrics, parse_axes
 
     index, _, count = shard.partition("/")
     if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
@@ -49,28 +56,32 @@ def sweep(
 
     from vidcl.benchmark.sweep import plan, run_all
 
-    everything = plan(configs, out or Path("runs") / Path(config).stem)
+    everything = plan(configs, out or Path("runs") / Path(config).stem, plugins or [])
     runs = dict(list(everything.items())[int(index) :: int(count)])
     if dry_run:
         print(*runs, sep="\n")
         return
     run_all(runs, jobs, plugins or [])
     if int(count) == 1:
-        report(list(runs), out=next(iter(runs)).parent / "report")
+        report(list(runs), next(iter(runs)).parent / "report", metric or listed_metrics(config), baseline)
 
 
 def report(
     runs: Annotated[list[Path], Argument(help="Run folders, or folders that hold them.")],
     out: Annotated[Path, Option(help="The folder for the tables and the page.")] = Path("runs/report"),
-    metric: Annotated[list[str] | None, Option(help="A column; repeat for more (docs/results.md).")] = None,
+    metric: Metrics = None,
+    baseline: Baseline = None,
 ) -> None:
-    """Compare runs: mean and deviation over seeds as Markdown, CSV and LaTeX, and an HTML page."""
+    """Compare runs: means and paired differences as Markdown, CSV and LaTeX, plots, and an HTML page."""
     from vidcl.benchmark.comparison import DEFAULT_METRICS, check_metrics, find_runs, group_runs
     from vidcl.benchmark.report import write_report
-    from vidcl.benchmark.tables import markdown
+    from vidcl.benchmark.tables import differences, markdown, summary
+    from vidcl.config.loading import split_override
 
     groups, metrics = group_runs(find_runs(runs)), metric or DEFAULT_METRICS
     check_metrics(groups, metrics)
-    write_report(groups, metrics, out)
-    print(markdown(groups, metrics))
-    print(f"Tables, a plot and report.html are in {out}")
+    control = dict(map(split_override, baseline or []))
+    tables = {"table": summary(groups, metrics), "differences": differences(groups, metrics, control)}
+    write_report(groups, tables, out)
+    print(*(markdown(table) for table in tables.values() if table.rows), sep="\n")
+    print(f"Tables, plots and report.html are in {out}")

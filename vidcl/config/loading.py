@@ -140,7 +140,7 @@ def load_config(name: str | Path, overrides: Iterable[str] | Mapping[str, Any] =
         dropped = _regularizers(settings) - _regularizers(changes)  # the file's options for these go with them
         settings["terms"] = {name: own for name, own in options.items() if name not in dropped}
     config = build(Config, merge(settings, changes))
-    if config.method != settings.get("method", Config().method):
+    if "method" in changes:
         config._inherited = frozenset(flatten(settings).keys() - flatten(merge({}, changes)).keys())
     return config
 
@@ -148,7 +148,8 @@ def load_config(name: str | Path, overrides: Iterable[str] | Mapping[str, Any] =
 def overridden(config: Config, overrides: Mapping[str, Any]) -> Config:
     """A copy of `config` with some settings changed, by dotted key."""
     changed = build(Config, merge(config.model_dump(exclude_unset=True), overrides))
-    changed._inherited = config._inherited - flatten(merge({}, overrides)).keys()
+    inherited = flatten(config.model_dump(exclude_unset=True)) if "method" in overrides else config._inherited
+    changed._inherited = frozenset(inherited) - flatten(merge({}, overrides)).keys()
     return changed
 
 

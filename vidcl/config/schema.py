@@ -12,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    StrictInt,
     TypeAdapter,
     ValidationInfo,
     field_validator,
@@ -39,6 +40,7 @@ class DataConfig(Section):
     tasks: PositiveInt | None = None
     first_task: PositiveInt | None = None
     classes: PositiveInt | None = None
+    class_order: Literal["seed"] | list[StrictInt] | list[str] | None = None
     class_order_seed: NonNegativeInt | None = None
     evaluate_on: Literal["test", "val"] = "test"
     val_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.25
@@ -49,7 +51,7 @@ class ModelConfig(Section):
     pretrained: bool | str = True
     activation: Literal["default", "quick_gelu"] = "default"
     freeze: str | None = None  # `none`, `all` or a layer's name; by default all, if the method trains nothing
-    tail: Literal["none", "adapter", "temporal"] = "none"
+    tail: Literal["none", "adapter", "temporal", "transformer"] = "none"
     tail_width: Annotated[int, Field(ge=4, le=4096, multiple_of=4)] = 128
     tokens: Literal["frames", "patches"] = "frames"
     text: bool = False
@@ -75,7 +77,7 @@ class AugmentConfig(Section):
 
 class MemoryConfig(Section):
     size: NonNegativeInt = 2020
-    unit: Literal["clips", "frames", "bytes"] = "clips"
+    unit: Literal["clips", "clips_per_class", "frames", "bytes"] = "clips"
     selector: str = "random"
     balance: Literal["class", "task"] = "class"
     frames: PositiveInt | Literal["all"] = 8
@@ -87,6 +89,10 @@ class MemoryConfig(Section):
     strata: PositiveInt = 4
     pictures: ByteSize = ByteSize(500_000_000)
 
+    @property
+    def is_per_class(self) -> bool:
+        return self.unit == "clips_per_class"
+
     @model_validator(mode="before")
     @classmethod
     def read_byte_size(cls, values: Any) -> Any:
@@ -95,6 +101,16 @@ class MemoryConfig(Section):
         if isinstance(size, str) and size.strip().upper().endswith("B"):
             return values | {"size": int(TypeAdapter(ByteSize).validate_python(size)), "unit": "bytes"}
         return values
+
+
+def _as_names(value: Any) -> Any:
+    """Accept `im`, `im+ewc` and `none` as well as a list."""
+    if value is None or value == "none":
+        return []
+    return [name.strip() for name in value.split("+")] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_as_names)]
 
 
 class TrainConfig(Section):
@@ -119,17 +135,12 @@ class TrainConfig(Section):
     compile: Literal["auto", "cuda-graphs"] | bool = "auto"
     workers: PositiveInt | None = None
     checkpoint_seconds: NonNegativeFloat = 300
+    validate_every: PositiveInt | None = None
+    loggers: Names = []
     tensorboard: bool = False
 
     def epochs_of(self, task: int) -> int:
         return self.first_task_epochs if task == 0 and self.first_task_epochs else self.epochs
-
-
-def _as_names(value: Any) -> Any:
-    """Accept `im`, `im+ewc` and `none` as well as a list."""
-    if value is None or value == "none":
-        return []
-    return [name.strip() for name in value.split("+")] if isinstance(value, str) else value
 
 
 class Config(Section):
@@ -137,7 +148,7 @@ class Config(Section):
     output: str | None = None
     seed: NonNegativeInt = 0
     method: str = "icarl"
-    regularizers: Annotated[list[str], BeforeValidator(_as_names)] = []
+    regularizers: Names = []
     terms: dict[str, dict[str, Any] | None] = {}
     readout: str = "linear"
     readouts: dict[str, dict[str, Any] | None] = {}
@@ -149,12 +160,12 @@ class Config(Section):
     memory: MemoryConfig = MemoryConfig()
     train: TrainConfig = TrainConfig()
 
-    # The dotted keys that a file set for its own method, when an override has replaced that method.
+    # The dotted keys that a file set for its own method, when an override has named a method.
     _inherited: frozenset[str] = frozenset()
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide a run's result. A run may be resumed with any of the others changed."""
-        operational = {"device", "compile", "workers", "checkpoint_seconds", "tensorboard"}
+        operational = {"device", "compile", "workers", "checkpoint_seconds", "validate_every", "loggers", "tensorboard"}
         left_out: dict[str, Any] = dict.fromkeys(("name", "output", "false_alarms"), True)
         left_out |= {"data": {"root"}, "memory": {"pictures"}, "train": operational}
         return self.model_dump(mode="json", exclude=left_out)

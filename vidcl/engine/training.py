@@ -14,6 +14,8 @@ from vidcl.methods import Method
 from vidcl.seeding import draw_seed
 from vidcl.terms import Step, Task, Term
 
+_EPOCH = "epoch/"
+
 
 def is_trainable(tensor: torch.Tensor) -> bool:
     return tensor.requires_grad and tensor.is_leaf
@@ -41,6 +43,7 @@ class Training:
         self._scaler = torch.amp.GradScaler(task.device.type, enabled=task.network.tail.dtype == torch.float16)
         self._generator = torch.Generator(task.device)
         self._losses: list[torch.Tensor] = []
+        self._epoch_losses: dict[str, list[torch.Tensor]] = {}  # of each step so far, by the name in the log
         self._clock = time.monotonic()
 
     def _trainable(self) -> dict[str, torch.Tensor]:
@@ -70,9 +73,13 @@ class Training:
         for term in terms:
             term.before_step(step)
         loss = step.main.logits.new_zeros(())
+        if plan.position[1] == 0:
+            self._epoch_losses = {}
         for name, term in self._terms.items():
             if (value := term.loss(step)) is not None:
                 loss = loss + self._weights[name] * value
+                self._note(f"loss/{name}", value)
+        self._note("train/loss", loss)
         self._scaler.scale(loss).backward()
         trainable = self._trainable()
         self._optimizer.adopt(trainable)
@@ -97,6 +104,19 @@ class Training:
         self._losses.append(loss.detach())
         return step
 
+    def _note(self, name: str, loss: torch.Tensor) -> None:
+        self._epoch_losses.setdefault(name, []).append(torch.as_tensor(loss).detach().reshape(()))
+
+    def _noted(self) -> dict[str, torch.Tensor]:
+        device = self.task.device
+        return {name: torch.stack([loss.to(device) for loss in losses]) for name, losses in self._epoch_losses.items()}
+
+    def epoch_summary(self) -> dict[str, float]:
+        """The epoch's mean loss, each term's before its weight, and the learning rates of the last step."""
+        means = {name: float(losses.float().mean()) for name, losses in self._noted().items()}
+        rate, backbone_rate = (group["lr"] for group in self._optimizer.inner.param_groups)
+        return means | {"train/lr": rate} | ({"train/backbone_lr": backbone_rate} if self.settings.backbone_lr else {})
+
     def recent_loss(self) -> float | None:
         """The mean loss since the last call. This waits for the device, so it is called now and then."""
         if not self._losses:
@@ -114,6 +134,7 @@ class Training:
 
     def state(self) -> dict[str, torch.Tensor]:
         state = {"done": torch.tensor(self.done)} | self._optimizer.state()
+        state |= {_EPOCH + name: losses for name, losses in self._noted().items()}
         if scaler := self._scaler.state_dict():
             state["scaler"] = torch.tensor([scaler["scale"], scaler["_growth_tracker"]], dtype=torch.float64)
         return state
@@ -121,6 +142,7 @@ class Training:
     def restore(self, state: Mapping[str, torch.Tensor]) -> None:
         self.done = int(state["done"])
         self._optimizer.restore(state)
+        self._epoch_losses = {key.removeprefix(_EPOCH): list(state[key]) for key in state if key.startswith(_EPOCH)}
         if "scaler" in state:
             scale, streak = state["scaler"].tolist()
             self._scaler.load_state_dict(self._scaler.state_dict() | {"scale": scale, "_growth_tracker": int(streak)})

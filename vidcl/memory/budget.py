@@ -24,14 +24,17 @@ class Budget:
         self.settings = settings
         self.overhead = empty_file_bytes(MEMORY_META) if settings.unit == "bytes" else 0
         self.available = max(settings.size - self.overhead, 0)
+        self._by_clip = settings.unit == "clips" or settings.is_per_class
+
+    def _total(self, groups: int) -> int:
+        return self.available * groups if self.settings.is_per_class else self.available
 
     def cost(self, clip: CodedClip) -> int:
-        unit = self.settings.unit
-        return 1 if unit == "clips" else clip.frames if unit == "frames" else clip_bytes(clip)
+        return 1 if self._by_clip else clip.frames if self.settings.unit == "frames" else clip_bytes(clip)
 
     def costs(self, clips: Clips) -> list[int]:
         """What each clip would cost, with evenly spaced frames."""
-        if self.settings.unit == "clips":
+        if self._by_clip:
             return [1] * len(clips)
         keep = None if self.settings.frames == "all" else self.settings.frames
         reduced = clips.reduced([spread_frames(available, keep) for available in clips.frame_counts])
@@ -43,11 +46,13 @@ class Budget:
         """How many of `clips` one group's share holds. For bytes, an estimate that errs on the high side."""
         sample = clips[spread_frames(len(clips), 4)] if self.settings.unit == "bytes" else clips
         slack = 2 if self.settings.unit == "bytes" else 1
-        share = slack * self.available / groups / min(self.costs(sample))
+        share = slack * self._total(groups) / groups / min(self.costs(sample))
         return math.ceil(share) if self.settings.balance == "task" else math.floor(share)
 
     def least(self, clips: Clips) -> int:
         """The smallest budget that keeps one clip of each class, judged by each class's costliest of a few."""
+        if self.settings.is_per_class:
+            return 1
         by_class = [clips[np.flatnonzero(clips.labels == label)] for label in np.unique(clips.labels)]
         samples = by_class if self.settings.unit != "bytes" else [c[spread_frames(len(c), 4)] for c in by_class]
         return self.overhead + sum(max(self.costs(sample)) for sample in samples)
@@ -60,13 +65,13 @@ class Budget:
         Classes get whole rounds only, which is vCLIMB's quota floor(size / classes). Among tasks the
         last round goes to the earliest, as in Avalanche.
         """
-        left = self.available
+        left = self._total(len(rankings))
         for place in count():
             waiting = [ranking[place] for ranking in rankings if place < len(ranking)]
             with ThreadPoolExecutor(torch.get_num_threads()) as threads:  # the codecs release the GIL
                 coded = list(threads.map(code, waiting))
             spent = np.cumsum([self.cost(clip) for clip in coded])
-            unused = len(rankings) - len(waiting) if self.settings.unit == "clips" else 0
+            unused = len(rankings) - len(waiting) if self._by_clip else 0
             if not waiting or spent[-1] + unused > left:
                 whole_rounds = self.settings.balance == "class" and place > 0
                 fitting = 0 if whole_rounds else int((spent <= left).sum())

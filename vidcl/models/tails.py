@@ -7,6 +7,7 @@ from torch import nn
 from vidcl.config.schema import ModelConfig
 from vidcl.encoders.encoder import FeatureBlocks
 from vidcl.encoders.pixels import Pixels
+from vidcl.errors import InputError
 from vidcl.hardware import autocast
 
 HEADS = 4
@@ -76,6 +77,28 @@ class TemporalBlock(nn.Module):
         return rows + self.widen(F.gelu(steps + attended.transpose(1, 2).flatten(2)))
 
 
+class FrameTransformer(nn.Module):
+    """PIVOT's temporal encoder (Villa et al., CVPR 2023), from [B, T, D] to its class token [B, 1, D].
+
+    Unlike the other blocks it does not start as the identity. It has no dropout, which a resumed run could not repeat.
+    """
+
+    def __init__(self, width: int, inner: int) -> None:
+        super().__init__()
+        if width % 2:
+            raise InputError(f"model.tail=transformer needs features of an even width, and these have {width}.")
+        layer = nn.TransformerEncoderLayer(width, 2, 16 * inner, dropout=0, batch_first=True, norm_first=True)
+        self.layers = nn.TransformerEncoder(layer, num_layers=3, enable_nested_tensor=False)
+        self.token = nn.Parameter(torch.randn(width))
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        tokens = torch.cat([self.token.expand_as(rows[:, :1]), rows], 1)
+        steps, width = tokens.shape[1:]
+        frequencies = 10_000 ** (-torch.arange(0, width, 2, device=rows.device) / width)
+        angles = torch.arange(steps, device=rows.device)[:, None] * frequencies
+        return self.layers(tokens + torch.stack([angles.sin(), angles.cos()], 2).flatten(1))[:, :1]
+
+
 class Tail(nn.Module):
     """From [B, R, ...], which holds frames or an encoder's rows, to features [B, T, D].
 
@@ -94,17 +117,20 @@ class Tail(nn.Module):
             self.block = Adapter(blocks.width, settings.tail_width)
         elif settings.tail == "temporal":
             self.block = TemporalBlock(blocks.width, settings.tail_width, settings.tokens == "patches")
+        elif settings.tail == "transformer":
+            self.block = FrameTransformer(blocks.width, settings.tail_width)
         self.bottleneck: nn.Module = nn.Identity()
         if narrow := settings.bottleneck:
             self.bottleneck = nn.Sequential(nn.Linear(blocks.width, narrow), nn.BatchNorm1d(narrow))
         self.blocks = FeatureBlocks((narrow,)) if narrow else blocks
-        sees_time = settings.temporal != "tsn" or settings.tail == "temporal" or pixels is None or pixels.as_clips
+        mixes_frames = settings.temporal != "tsn" or settings.tail in ("temporal", "transformer")
+        sees_time = mixes_frames or pixels is None or pixels.as_clips
         self.per_frame = not sees_time
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         clips, rows = inputs.shape[0], inputs.flatten(0, 1)
-        # Without a backbone the tail is so small that casting would cost more than it saves.
-        dtype = self.dtype if self.backbone is not None else torch.float32
+        # Any other tail is so small that casting would cost more than it saves.
+        dtype = self.dtype if self.backbone is not None or isinstance(self.block, FrameTransformer) else torch.float32
         rows = self.pixels(rows) if self.pixels else rows.float()
         with autocast(rows.device, dtype):
             if self.backbone is not None:

@@ -4,6 +4,7 @@ from vidcl.terms import classification, distillation, importance, information, p
 from vidcl.terms.base import Term
 from vidcl.terms.bias_correction import BiasCorrection
 from vidcl.terms.context import Step, Task, View
+from vidcl.terms.contrastive import NameContrast
 from vidcl.terms.energy import FreeEnergyAlignment
 
 __all__ = ["TERMS", "Step", "Task", "Term", "View"]
@@ -18,6 +19,7 @@ TERMS: dict[str, type[Term]] = {
     "bce": distillation.BinaryTargets,
     "der": distillation.LogitReplay,
     "bic": BiasCorrection,
+    "contrastive": NameContrast,
     "im": information.InformationMaximization,
     "em": information.EntropyMinimization,
     "fea": FreeEnergyAlignment,

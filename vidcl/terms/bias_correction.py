@@ -33,6 +33,12 @@ def fit_correction(logits: torch.Tensor, labels: torch.Tensor, old_classes: int)
 
 
 class BiasCorrection(Taught):
+    """BiC (Wu et al., CVPR 2019): L = (1 - s) * CE(z, y) + s * T^2 * CE(z_old / T, softmax(teacher's z / T)).
+
+    s is the old classes' share of all classes, and T the temperature. After the task, the new classes' logits become
+    a * z + b, with a and b fitted on held-out clips.
+    """
+
     temperature: PositiveFloat = 2.0
     hold_out: Annotated[float, Field(gt=0, lt=1)] = 0.1
     classifies: ClassVar[bool] = True

@@ -14,6 +14,8 @@ from vidcl.terms.context import REPLAY, Step, Task, View
 
 
 class CrossEntropy(Term):
+    """L = -mean of ln softmax(z)[y] over the main batch, for logits z and labels y."""
+
     classifies: ClassVar[bool] = True
 
     def loss(self, step: Step) -> torch.Tensor:
@@ -21,7 +23,7 @@ class CrossEntropy(Term):
 
 
 class ReplayCrossEntropy(Term):
-    """Cross-entropy on a draw from the memory of its own: DER++'s beta term."""
+    """The beta term of DER++ (Buzzega et al., NeurIPS 2020): L = CE(z, y) on a draw from the memory of its own."""
 
     weight: NonNegativeFloat = 0.5
 
@@ -40,7 +42,10 @@ class ReplayCrossEntropy(Term):
 
 
 class AsymmetricCrossEntropy(Term):
-    """ER-ACE: new clips compete only with the classes of their batch, and with those still to come."""
+    """ER-ACE (Caccia et al., ICLR 2022): L = CE(z, y), with the softmax over some classes only.
+
+    New clips compete only with the classes of their batch, and with those still to come.
+    """
 
     classifies: ClassVar[bool] = True
 
@@ -59,7 +64,7 @@ class AsymmetricCrossEntropy(Term):
 
 
 class AceReplay(Term):
-    """ER-ACE's unmasked loss on the memory, from the second task on."""
+    """The second term of ER-ACE (Caccia et al., ICLR 2022): the unmasked CE(z, y) on the memory, from task two on."""
 
     @property
     def needs_memory(self) -> bool:
@@ -75,7 +80,10 @@ class AceReplay(Term):
 
 
 class TemporalConsistency(Term):
-    """vCLIMB's TC: the clip must also be recognised from the few frames that the memory would keep."""
+    """vCLIMB's TC (Villa et al., CVPR 2022): L = CE(z', y), where z' are the logits of a few frames of each clip.
+
+    The clip must also be recognised from the frames that the memory would keep.
+    """
 
     weight: NonNegativeFloat = 0.5
     discount: Literal["ce", "whole", "none"] = "ce"

@@ -41,6 +41,7 @@ class Task:
     old_classes: int
     class_tasks: np.ndarray  # for each class seen so far, the task that brought it
     main_has_memory: bool  # whether main batches mix in clips of the memory
+    names: torch.Tensor | None = None  # [seen classes, D]: the unit vector of each name, given a text tower
 
     @property
     def seen_classes(self) -> int:

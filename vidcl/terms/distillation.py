@@ -59,7 +59,10 @@ def sigmoid_distillation(logits: torch.Tensor, teacher: torch.Tensor) -> torch.T
 
 
 class SigmoidDistillation(Taught):
-    """The distillation of vCLIMB's iCaRL."""
+    """The distillation of iCaRL (Rebuffi et al., CVPR 2017), as vCLIMB adds it to the cross-entropy.
+
+    L = the mean over clips of the sum over old classes k of BCE(sigmoid(z_k), sigmoid(teacher's z_k)).
+    """
 
     teacher: Literal["cached", "live"] = "cached"
 
@@ -70,7 +73,11 @@ class SigmoidDistillation(Taught):
 
 
 class BinaryTargets(Taught):
-    """Mammoth's iCaRL: one binary cross-entropy, with the teacher's outputs as the old classes' targets."""
+    """iCaRL's whole loss (Rebuffi et al., CVPR 2017), in Mammoth's form.
+
+    L = the mean over clips and classes k of BCE(sigmoid(z_k), t_k). The target t_k is the sigmoid of the teacher's
+    logit for an old class, and the one-hot label for any other.
+    """
 
     classifies: ClassVar[bool] = True
 
@@ -83,7 +90,10 @@ class BinaryTargets(Taught):
 
 
 class LogitReplay(Term):
-    """DER: the logits of a replayed clip should stay what they were when it was stored."""
+    """DER (Buzzega et al., NeurIPS 2020): L = mean of (z - stored z)^2 on a draw from the memory.
+
+    The logits of a replayed clip should stay what they were when it was stored.
+    """
 
     weight: NonNegativeFloat = 0.3
     stores_logits: ClassVar[bool] = True

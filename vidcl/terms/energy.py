@@ -16,7 +16,11 @@ def alignment(energy: torch.Tensor, delta: torch.Tensor, rows: torch.Tensor) -> 
 
 
 class FreeEnergyAlignment(Term):
-    """Pulls the free energy of one side down to a running mean, delta, of the other's."""
+    """FEA (Zhang et al., An Energy Sampling Replay-Based Continual Learning Framework, Eq. 2).
+
+    L = mean of max(0, F - delta), where F = -logsumexp(z) is a clip's free energy. It pulls the free energy of one
+    side down to delta, a running mean of the other side's.
+    """
 
     weight: NonNegativeFloat = 0.01
     anchor: Literal["buffer", "current"] = "buffer"  # the side that sets delta

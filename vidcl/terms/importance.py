@@ -89,7 +89,10 @@ class Anchored(PerWeight):
 
 
 class ElasticWeightConsolidation(Anchored):
-    """Online EWC."""
+    """Online EWC (Kirkpatrick et al., 2017; Schwarz et al., ICML 2018), with the penalty of `Anchored`.
+
+    After each task, importance = decay * importance + the diagonal of that task's Fisher information.
+    """
 
     strength: NonNegativeFloat = 10.0
     decay: NonNegativeFloat = 1.0
@@ -102,7 +105,10 @@ class ElasticWeightConsolidation(Anchored):
 
 
 class MemoryAwareSynapses(Anchored):
-    """Avalanche's form: the absolute gradient of each batch's mean squared logit norm."""
+    """MAS (Aljundi et al., ECCV 2018) in Avalanche's form, with the penalty of `Anchored`.
+
+    A task's importance is the mean over batches of |gradient of mean(||z||^2)|. It is averaged with the earlier one.
+    """
 
     def end_task(self, task: Task) -> None:
         def measure(logits: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, float]:
@@ -113,7 +119,11 @@ class MemoryAwareSynapses(Anchored):
 
 
 class SynapticIntelligence(Anchored):
-    """Importance is the loss that each weight removed on its path, per squared distance moved."""
+    """SI (Zenke, Poole and Ganguli, ICML 2017), with the penalty of `Anchored`.
+
+    After each task, importance += sum over steps of (-gradient * update) / (distance moved^2 + damping). That is the
+    loss that each weight removed on its path, per squared distance.
+    """
 
     strength: NonNegativeFloat = 0.1
     damping: PositiveFloat = 0.1

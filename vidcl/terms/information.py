@@ -25,6 +25,8 @@ def negative_marginal_entropy(logits: torch.Tensor, rows: torch.Tensor) -> torch
 
 
 class EntropyMinimization(Term):
+    """EM (Alssum et al., arXiv:2512.01818, Eq. 4): L_ent = -mean over clips of sum_k p_k ln p_k."""
+
     weight: NonNegativeFloat = 0.5
     discount: Literal["ce", "whole", "none"] = "ce"
     target: Target = "current"
@@ -46,7 +48,9 @@ class EntropyMinimization(Term):
 
 
 class InformationMaximization(EntropyMinimization):
-    """IM (Alssum et al., arXiv:2512.01818): entropy * L_ent + L_div.
+    """IM (Alssum et al., arXiv:2512.01818, Eq. 2): entropy * L_ent + L_div.
+
+    L_div = sum_k m_k ln m_k, where m is the mean of the batch's predictions.
 
     With the paper's `entropy` of 1, that is minus the mutual information of clips and predictions. L_ent sharpens
     predictions for the newest classes, which undoes what L_div gains for the old ones, so less of it can do better.

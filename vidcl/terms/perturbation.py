@@ -16,7 +16,10 @@ def as_long_as(direction: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 class Refresh(PerWeight):
-    """Unlearns a little before each step, by moving up the loss of the current batch."""
+    """Refresh Learning (Wang et al., ICLR 2024): it unlearns a little before each step, by moving up the loss.
+
+    theta += rate * (g * ||theta|| / ||g|| + noise) / (1 + 0.001 * Fisher), for each tensor and its gradient g.
+    """
 
     rate: NonNegativeFloat = 1e-5
     noise: NonNegativeFloat = 1e-3
@@ -36,7 +39,11 @@ class Refresh(PerWeight):
 
 
 class Star(Term):
-    """Makes right predictions on the memory withstand the worst nearby change of the weights."""
+    """STAR (Eskandar et al., ICLR 2025): right predictions on the memory should withstand a change of the weights.
+
+    L = max over d of KL(p(theta) || p(theta + d)) on the replayed clips that are classified rightly, where each tensor
+    of d is at most `radius` times as long as that of theta.
+    """
 
     weight: NonNegativeFloat = 0.05
     radius: PositiveFloat = 0.05  # gamma: the size of the change, relative to each tensor

@@ -66,6 +66,11 @@ class Projection(Term):
 
 
 class Gem(Projection):
+    """GEM (Lopez-Paz and Ranzato, NeurIPS 2017): the nearest gradient g' with g' . g_t >= 0 for each past task t.
+
+    g_t is the gradient on that task's memory. `project_gem` has the dual problem that is solved.
+    """
+
     margin: NonNegativeFloat = 0.5
 
     def project(self, gradient: torch.Tensor, step: Step, past: list[np.ndarray]) -> torch.Tensor:
@@ -75,6 +80,11 @@ class Gem(Projection):
 
 
 class AveragedGem(Projection):
+    """A-GEM (Chaudhry et al., ICLR 2019): g' = g - r * (g . r) / (r . r) if g . r < 0, and otherwise g.
+
+    r is the gradient on one batch from the memory.
+    """
+
     def project(self, gradient: torch.Tensor, step: Step, past: list[np.ndarray]) -> torch.Tensor:
         rng, each = step.task.rng("agem", *step.position), max(step.task.replay_batch_size // len(past), 1)
         ids = np.concatenate([rng.permutation(ids)[:each] for ids in past])
