@@ -35,7 +35,7 @@ def test_spans_read_in_one_pass_have_the_frames_that_a_job_gives(tmp_path, name,
         path.write_bytes(path.read_bytes() + videos.write(path, first=50).read_bytes())
     packets, settings = packets_of(path), Settings(frames=4, lossless=True)
     spans = [Span(start, start + 0.3) for start in np.arange(0, packets.timeline.duration - 0.01, 0.3)]
-    played = playing.read_spans(path, packets, spans, settings)
+    played = playing.play_job(Job(path, spans), settings)
     assert [each.clip.blobs for each in played] == [each.clip.blobs for each in run_job(Job(path, spans), settings)]
 
 

@@ -12,11 +12,13 @@ import numpy as np
 import torch
 
 from vidcl.api import given
-from vidcl.api.intake import decoding_for, decoding_workers
+from vidcl.api.intake import MOST_RAW_SPANS, decoding_for, decoding_workers
 from vidcl.data.arrays import clip_of
 from vidcl.data.clips import Clips
 from vidcl.data.codecs import CodedClip
 from vidcl.data.decoding.jobs import Job, Outcome, file_duration, run_job
+from vidcl.data.decoding.kinds import is_image
+from vidcl.data.decoding.playing import play_job
 from vidcl.data.decoding.pool import run_jobs
 from vidcl.data.manifest import WHOLE, Span
 from vidcl.data.source import ClipList
@@ -24,7 +26,7 @@ from vidcl.data.sources.searching import find_clips
 from vidcl.engine.state import State
 from vidcl.errors import InputError
 
-WINDOWS_A_PASS = 128  # bounds the memory that a long video takes
+ANIMATION_WINDOWS_A_PASS = 32  # bounds the memory that a long animated image takes
 LEAST_WINDOW = 0.1
 
 
@@ -74,14 +76,20 @@ def _jobs(path: Path, window: float | None) -> list[Job]:
         return [Job(path)]
     starts = (window * np.arange(max(round(length / window), 1))).round(6).tolist()
     spans = [Span(start, end) for start, end in zip(starts, [*starts[1:], round(length, 6)], strict=True)]
-    return [Job(path, spans[first : first + WINDOWS_A_PASS]) for first in range(0, len(spans), WINDOWS_A_PASS)]
+    size = ANIMATION_WINDOWS_A_PASS if is_image(path) else len(spans)
+    return [Job(path, spans[first : first + size]) for first in range(0, len(spans), size)]
+
+
+def _is_long(job: Job) -> bool:
+    """A worker would hand over all its clips at once, so such a video is played here instead, in one pass."""
+    return len(job.spans) > MOST_RAW_SPANS and not is_image(job.path)
 
 
 def _read(
     state: State, clips: Iterable[given.Clip], window: float | None, frame_folders: bool | None
 ) -> Generator[_Read, None, None]:
     """Each clip in order, or each `window` seconds of it."""
-    settings = decoding_for(state) if window is None else replace(decoding_for(state), lossless=False)
+    settings = decoding_for(state)
     with ExitStack() as stack:
         work, folder = list[tuple[str, Job | given.Clip]](), None
         for number, clip in enumerate(clips):
@@ -93,14 +101,18 @@ def _read(
                 work += [(name, job) for job in _jobs(given.as_file(clip, folder / str(number)), window)]
             else:
                 work.append((name, clip))
-        jobs = [job for _, job in work if isinstance(job, Job)]
-        if len({job.path for job in jobs}) == 1:  # no other file to protect, so no process to wait for
+        jobs = [job for _, job in work if isinstance(job, Job) and not _is_long(job)]
+        files = {job.path for _, job in work if isinstance(job, Job)}
+        if len(files) == 1:  # no other file to protect, so no process to wait for
             results = (run_job(job, settings) for job in jobs)
         else:
             results = run_jobs(jobs, settings, decoding_workers())
         stack.enter_context(closing(results))
         for name, item in work:
-            if isinstance(item, Job):
+            if isinstance(item, Job) and _is_long(item):
+                with closing(play_job(item, settings)) as played:
+                    yield from (_Read(name, *each) for each in zip(item.spans, played, strict=False))
+            elif isinstance(item, Job):
                 yield from (_Read(name, *each) for each in zip(item.spans, next(results), strict=True))
             else:
                 assert not isinstance(item, str | os.PathLike | given.FileBytes)

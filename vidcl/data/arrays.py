@@ -1,17 +1,16 @@
 """Clips held in memory: tensors, arrays and PIL images."""
 
 import hashlib
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
-from vidcl.data.codecs import CodedClip, encode_frame
+from vidcl.data.codecs import CodedClip
 from vidcl.data.decoding.geometry import MAX_IMAGE_PIXELS, check_size
-from vidcl.data.decoding.images import _ANIMATED_FORMATS, _UNREADABLE, _pixels
-from vidcl.data.decoding.jobs import LOSSLESS_SIDE, Settings, short_digest
+from vidcl.data.decoding.images import ANIMATED_FORMATS, UNREADABLE, image_pixels
+from vidcl.data.decoding.jobs import Settings, code_frame, join_frames, short_digest
 from vidcl.data.decoding.timeline import Request, Timeline, choose
 from vidcl.data.manifest import WHOLE
 from vidcl.errors import InputError
@@ -48,19 +47,13 @@ def clip_of(pixels: Pixels, settings: Settings) -> CodedClip:
     frames = _frames(pixels)
     timeline = Timeline(np.arange(len(frames), dtype=np.float64), len(frames))
     (numbers,) = choose(timeline, Request([WHOLE], settings.frames, settings.short_side))
-    kept = [_code_frame(_rgb(frames[number], settings.short_side), settings, len(frames) == 1) for number in numbers]
-    return replace(kept[0], blobs=[frame.blobs[0] for frame in kept], frames=len(kept), digest=_digest(frames))
+    kept = [code_frame(_rgb(frames[number], settings.short_side), settings, len(frames) == 1) for number in numbers]
+    return join_frames(kept, _digest(frames))
 
 
 def digest_of(pixels: Pixels) -> int:
     """The digest that `clip_of` gives. It depends on the pictures alone, not on their layout or type."""
     return _digest(_frames(pixels))
-
-
-def _code_frame(pixels: np.ndarray, settings: Settings, of_image: bool) -> CodedClip:
-    small_image = of_image and max(pixels.shape[:2]) <= LOSSLESS_SIDE
-    codec = "raw" if settings.lossless or small_image else "jpeg"
-    return CodedClip(codec, [encode_frame(pixels, codec, settings.quality)], 1, *pixels.shape[:2])
 
 
 def _digest(frames: np.ndarray) -> int:
@@ -71,7 +64,7 @@ def _digest(frames: np.ndarray) -> int:
 
 
 def _rgb(frame: np.ndarray, short_side: int | None = None) -> np.ndarray:
-    return _pixels(Image.fromarray(frame[..., 0] if frame.shape[2] == GREY else frame), short_side)
+    return image_pixels(Image.fromarray(frame[..., 0] if frame.shape[2] == GREY else frame), short_side)
 
 
 def _is_picture(value: object) -> bool:
@@ -111,11 +104,11 @@ def _array(pixels: object) -> np.ndarray:
 
 
 def _image_array(image: Image.Image) -> np.ndarray:
-    if image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False):
+    if image.format in ANIMATED_FORMATS and getattr(image, "is_animated", False):
         raise InputError("This PIL image is an animation. Give its file, or a list with a copy() of each frame.")
     try:
-        return _pixels(image, None)
-    except (*_UNREADABLE, AssertionError, AttributeError) as error:  # the last two, once its file has been closed
+        return image_pixels(image, None)
+    except (*UNREADABLE, AssertionError, AttributeError) as error:  # the last two, once its file has been closed
         raise InputError(f"A PIL image cannot be read: it is damaged, or its file was closed ({error}).") from error
 
 

@@ -18,8 +18,8 @@ from vidcl.errors import InputError
 T = TypeVar("T")
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "AVIF", "HEIF", "GIF")
 # The further pictures of a JPEG, TIFF or HEIC file are previews, pages or depth maps.
-_ANIMATED_FORMATS = ("PNG", "WEBP", "AVIF", "GIF")
-_UNREADABLE = (OSError, EOFError, RuntimeError, SyntaxError, ValueError, Image.DecompressionBombError)
+ANIMATED_FORMATS = ("PNG", "WEBP", "AVIF", "GIF")
+UNREADABLE = (OSError, EOFError, RuntimeError, SyntaxError, ValueError, Image.DecompressionBombError)
 
 
 @cache
@@ -39,17 +39,17 @@ def _open_image(path: Path) -> Iterator[Image.Image]:
         with Image.open(path, formats=_available_formats()) as opened:
             check_size(*opened.size, MAX_IMAGE_PIXELS)
             yield opened
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise InputError(f"not a readable image ({str(error).strip()})") from error
 
 
 def read_image(path: Path, short_side: int | None, size: tuple[int, int] | None = None) -> np.ndarray:
     """Upright RGB, with transparency over white."""
     with _open_image(path) as opened:
-        return _pixels(opened, short_side, size)
+        return image_pixels(opened, short_side, size)
 
 
-def _pixels(opened: Image.Image, short_side: int | None, size: tuple[int, int] | None = None) -> np.ndarray:
+def image_pixels(opened: Image.Image, short_side: int | None, size: tuple[int, int] | None = None) -> np.ndarray:
     opened.draft(None, fitted(*opened.size, short_side and 2 * short_side))
     image = ImageOps.exif_transpose(opened)
     if image.mode.startswith(("I", "F")):  # Pillow would clip the values at 255
@@ -76,7 +76,7 @@ def _eight_bits(values: np.ndarray, file_format: str | None) -> np.ndarray:
 
 def _animation(opened: Image.Image, heartbeat: Callable[[], None]) -> tuple[range, Timeline] | None:
     """The positions in the file of an animation's frames, and their times. None for a still image."""
-    count = getattr(opened, "n_frames", 1) if opened.format in _ANIMATED_FORMATS else 1
+    count = getattr(opened, "n_frames", 1) if opened.format in ANIMATED_FORMATS else 1
     if count == 1:
         return None
     if count > MAX_CLIP_FRAMES:
@@ -112,13 +112,13 @@ def read_image_file(path: Path, request: Request, keep: Callable[[np.ndarray], T
         animation = _animation(opened, request.heartbeat)
         if animation is None:
             timeline = _untimed(1, request)
-            return {0: keep(_pixels(opened, request.short_side))}, timeline
+            return {0: keep(image_pixels(opened, request.short_side))}, timeline
     positions, timeline = animation
     kept = {}
     with _open_image(path) as opened:  # afresh, since Pillow cannot rewind every animation
         for number in np.unique(np.concatenate(choose(timeline, request))).tolist():
             opened.seek(positions[number])
-            kept[number] = keep(_pixels(opened, request.short_side))
+            kept[number] = keep(image_pixels(opened, request.short_side))
             request.heartbeat()
     return kept, timeline
 

@@ -93,13 +93,21 @@ def short_digest(data: bytes) -> int:
     return int.from_bytes(hashlib.sha256(data).digest()[:8], "little")
 
 
+def code_frame(pixels: np.ndarray, settings: Settings, of_image: bool) -> CodedClip:
+    small_image = of_image and max(pixels.shape[:2]) <= LOSSLESS_SIDE
+    codec = "raw" if settings.lossless or small_image else "jpeg"
+    return CodedClip(codec, [encode_frame(pixels, codec, settings.quality)], 1, *pixels.shape[:2])
+
+
+def join_frames(frames: Sequence[CodedClip], digest: int = 0) -> CodedClip:
+    return replace(frames[0], blobs=[frame.blobs[0] for frame in frames], frames=len(frames), digest=digest)
+
+
 def run_job(job: Job, settings: Settings, heartbeat: Callable[[], None] = lambda: None) -> list[Outcome]:
     request = Request(job.spans, settings.frames, settings.short_side, heartbeat)
 
     def keep(pixels: np.ndarray) -> CodedClip:
-        small_image = is_image(job.path) and max(pixels.shape[:2]) <= LOSSLESS_SIDE
-        codec = "raw" if settings.lossless or small_image else "jpeg"
-        return CodedClip(codec, [encode_frame(pixels, codec, settings.quality)], 1, *pixels.shape[:2])
+        return code_frame(pixels, settings, is_image(job.path))
 
     try:
         kept, timeline = read_frames(job.path, request, keep, settings.decoder)
@@ -109,8 +117,7 @@ def run_job(job: Job, settings: Settings, heartbeat: Callable[[], None] = lambda
     outcomes, end = [], timeline.duration
     for span, numbers, digest in spans:
         if len(numbers):
-            blobs = [kept[number].blobs[0] for number in numbers]
-            clip = replace(kept[numbers[0]], blobs=blobs, frames=len(blobs), digest=digest)
+            clip = join_frames([kept[number] for number in numbers], digest)
             outcomes.append(Outcome(clip, clamped=(actual_span(timeline, span).end or 0) > end + 1e-3))
         else:
             outcomes.append(Outcome(cause=f"it starts at {span.start:g} s, and the video ends at {end:.2f} s"))

@@ -12,13 +12,11 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from vidcl.data.codecs import CodedClip, encode_frame
-from vidcl.data.decoding.container import Packets, clock_may_jump, frame_rate, open_video
+from vidcl.data.decoding.container import Packets, clock_may_jump, frame_rate, list_packets, open_video
 from vidcl.data.decoding.display import Display
-from vidcl.data.decoding.jobs import Outcome, Settings
+from vidcl.data.decoding.jobs import Job, Outcome, Settings, code_frame, join_frames
 from vidcl.data.decoding.timeline import Clock, Request, choose
 from vidcl.data.decoding.video import read_needed, whole_frames
-from vidcl.data.manifest import Span
 from vidcl.errors import InputError
 
 FRAMES_AHEAD = 16  # decoded by a thread while the caller works on earlier ones
@@ -41,15 +39,20 @@ def sample_file(path: Path, packets: Packets, rate: float, short_side: int | Non
         yield Sample(tick, pixels)
 
 
-def read_spans(path: Path, packets: Packets, spans: list[Span], settings: Settings) -> Iterator[Outcome]:
-    """What `run_job` gives, less the digests, for spans that lie within the video and follow one another."""
-    chosen = choose(packets.timeline, Request(spans, settings.frames, settings.short_side))
-    frames = _frames(path, packets, np.concatenate(chosen), settings.short_side)
-    codec = "raw" if settings.lossless else "jpeg"
-    for numbers in chosen:
-        pictures = list(islice(frames, len(numbers)))
-        blobs = [encode_frame(pixels, codec, settings.quality) for pixels in pictures]
-        yield Outcome(CodedClip(codec, blobs, len(blobs), *pictures[0].shape[:2]))
+def play_job(job: Job, settings: Settings) -> Generator[Outcome, None, None]:
+    """What `run_job` gives, one at a time and without digests, for spans that follow one another within a video.
+
+    If the video turns out to be damaged, the last outcome has the cause.
+    """
+    try:
+        packets = list_packets(job.path, lambda: None)
+        chosen = choose(packets.timeline, Request(job.spans, settings.frames, settings.short_side))
+        frames = _frames(job.path, packets, np.concatenate(chosen), settings.short_side)
+        for numbers in chosen:
+            coded = [code_frame(pixels, settings, of_image=False) for pixels in islice(frames, len(numbers))]
+            yield Outcome(join_frames(coded))
+    except (InputError, OSError) as error:
+        yield Outcome(cause=str(error))
 
 
 def on_screen(
