@@ -205,4 +205,6 @@ def test_an_address_is_named_by_its_host_alone(given, name):
 def test_other_kinds_of_address_are_refused_and_files_are_no_streams(tmp_path):
     with pytest.raises(InputError, match=r"^ftp://camera\.test: only rtsp"):
         stream_address("ftp://me:s3cret@camera.test/a")
+    with pytest.raises(InputError, match="^That is neither a file nor an address"):
+        stream_address("rtsp:/me:s3cret@camera.test/a")
     assert stream_address(str(videos.write(tmp_path / "pipe:0.mp4", 1))) is None

@@ -9,6 +9,7 @@ from vidcl.api.events.judging import Judge
 from vidcl.api.events.settings import STEPS_A_WINDOW, Detecting, ticks_a_window
 from vidcl.api.events.smoothing import Run, Smoother
 from vidcl.api.events.windows import windows
+from vidcl.api.given import Where
 from vidcl.api.intake import decoding_for
 from vidcl.data.decoding.container import list_packets
 from vidcl.data.decoding.jobs import check_present
@@ -47,7 +48,7 @@ class Detector:
                 "still. Use `vidcl calibrate`, or `vidcl learn --background`."
             )
 
-    def events(self, source: str | Path, live: bool | None = None, show_progress: bool = False) -> Iterator[Event]:
+    def events(self, source: Where, live: bool | None = None, show_progress: bool = False) -> Iterator[Event]:
         """Each event, as soon as it is sure to have ended."""
         address = stream_address(source)
         try:

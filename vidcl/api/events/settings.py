@@ -22,11 +22,6 @@ class Detecting:
         if not (self.min_length >= 0 and 0 <= self.min_score <= 1):
             raise InputError("The least length of an event cannot be negative, and its least score is from 0 to 1.")
 
-    @classmethod
-    def given(cls, **choices: float | None) -> "Detecting":
-        """None stands for the default."""
-        return cls(**{name: value for name, value in choices.items() if value is not None})
-
 
 def ticks_a_window(segments: int) -> int:
     """How many samples a window spans: a whole number for each of the model's segments, and for each step."""

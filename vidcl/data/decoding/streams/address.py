@@ -1,5 +1,6 @@
 """What kind of stream a name stands for, and how FFmpeg may open it."""
 
+import os
 import re
 import ssl
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ class Address:
         return self.target.startswith(("http://", "https://"))
 
 
-def stream_address(source: str | Path) -> Address | None:
+def stream_address(source: str | os.PathLike[str]) -> Address | None:
     """None for anything but a stream. A Path is never taken for a URL or for standard input."""
     if isinstance(source, str) and (url := _URL.fullmatch(source.strip())):
         return _network(url[1].lower(), url[2])
@@ -40,6 +41,8 @@ def stream_address(source: str | Path) -> Address | None:
         return _pipe(str(path), str(path.absolute()), "file")
     if path.is_char_device():
         return Address(str(path), str(path.absolute()), {}, format="v4l2", live=True)
+    if re.search(r":.*@|password=", str(path), re.IGNORECASE) and not path.exists():
+        raise InputError("That is neither a file nor an address. It is not quoted, as it may hold a password.")
     return None
 
 
