@@ -70,7 +70,18 @@ def results_in(folder):
     return [(json.loads(path.read_text())["readouts"], files_of(path.parent / "model")) for path in found]
 
 
-@pytest.fixture(scope="module", params=["prepare", "train", "learn", "sweep"])
+EDITS = {
+    "rename": ["RedBar", "RedDisc"],
+    "relabel": ["RedDisc", "--clips=*RedBar_g01*"],
+    "forget": ["--class=RedBar"],
+    "upgrade": ["model.size=48"],
+    "undo": [],
+}
+LONG_CAMPAIGN = pytest.mark.skipif(TRIALS <= 2, reason="part of the long campaign")
+JOBS = ["prepare", "train", "learn", "sweep", "forget", "upgrade"]
+
+
+@pytest.fixture(scope="module", params=JOBS + [pytest.param(e, marks=LONG_CAMPAIGN) for e in EDITS if e not in JOBS])
 def job(request, shapes, video_store, tmp_path_factory):
     """A command, how to reset its folder, what it leaves there, and what an unbroken run takes and gives."""
     base = tmp_path_factory.mktemp(request.param)
@@ -82,9 +93,12 @@ def job(request, shapes, video_store, tmp_path_factory):
         "train": (["train", *support.arguments(video_store, training | {"output": out})], lambda: results_in(out)),
         "learn": (["learn", out, shapes / "videos"], lambda: files_of(out)),
         "sweep": (["sweep", *support.arguments(video_store, {"seed": "0,1"}), "--out", out], lambda: results_in(out)),
+        **{edit: ([edit, out, *own], lambda: files_of(out)) for edit, own in EDITS.items()},
     }[request.param]
-    shutil.copytree(shapes / "videos" / "RedBar", base / "january" / "RedBar")
-    finish(["learn", earlier, base / "january", *FROZEN] if request.param == "learn" else ["--help"])
+    changes_a_model = request.param in ("learn", *EDITS)
+    for name in ("RedBar", "RedDisc")[: 1 + (request.param in EDITS)]:
+        shutil.copytree(shapes / "videos" / name, base / name / name)
+        finish(["learn", earlier, base / name, *FROZEN] if changes_a_model else ["--help"])
 
     def reset():
         shutil.rmtree(out, ignore_errors=True)
@@ -96,12 +110,18 @@ def job(request, shapes, video_store, tmp_path_factory):
     seconds, expected = time.monotonic() - started, outcome()
 
     def recovers():
-        if request.param == "learn":  # before the rerun, it is the old model or the new one
+        if changes_a_model:  # before the rerun, it is the old model or the new one
             assert outcome() in (files_of(earlier), expected)
-        finish(words)
+        if request.param not in EDITS or outcome() != expected:
+            finish(words)
+        elif request.param == "forget":  # it has landed, so the rerun is refused, but deletes what was left
+            launch(words).join(200)
+        if request.param == "forget":
+            assert not any(b"RedBar" in path.read_bytes() for path in out.rglob("*") if path.is_file())
         return outcome() == expected
 
-    trials = TRIALS // 6 if request.param == "sweep" else TRIALS  # each of its runs imports torch
+    # Each of a sweep's runs imports torch, and the edits share most of their code.
+    trials = TRIALS // 6 if request.param == "sweep" else TRIALS // 3 if request.param in EDITS else TRIALS
     return words, reset, recovers, seconds, trials, out
 
 
@@ -147,7 +167,7 @@ def test_a_request_to_stop(job, fault):
 
 def test_a_killed_decoding_worker(job):
     if job[0][0] not in ("prepare", "learn"):
-        pytest.skip("training reads with threads")
+        pytest.skip("it starts no decoding worker")
     assert hit(job, signal.SIGKILL, max(job[4] // 12, 1), lambda process: next(iter(process.children()), None))
 
 

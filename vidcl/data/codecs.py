@@ -86,8 +86,9 @@ def encode_within(frames: np.ndarray, most_bytes: int) -> CodedClip:
 
 def _rate_limit(frames: int, most_bytes: int) -> dict[str, str]:
     """x264 spends at most what its buffer holds at the start, and what flows into it while the clip plays."""
-    bits = 8 * most_bytes
-    return {"preset": "superfast", "bufsize": str(bits // 2), "maxrate": str(bits // 2 * STREAM_RATE // frames)}
+    half = 8 * most_bytes // 2  # bits
+    # `psnr` turns off what only pleases the eye, and so leaves more bits for a small subject.
+    return {"preset": "superfast", "tune": "psnr", "bufsize": str(half), "maxrate": str(half * STREAM_RATE // frames)}
 
 
 def decode_frames(blobs: Sequence[bytes], codec: str, height: int, width: int) -> np.ndarray:
