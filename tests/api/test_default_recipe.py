@@ -122,3 +122,16 @@ def test_bad_requests_are_refused_with_the_fix(vidcl, tiny, shapes):
             Learner(overrides=tiny | change)
     with pytest.raises(InputError, match="cannot be empty"):
         Learner(overrides=tiny).learn(names=[" "])
+
+
+def test_the_page_pictures_the_clips_whose_exported_labels_are_wrong(learnt, shapes, vidcl, tmp_path):
+    files = sorted(shapes.rglob(f"*{FEBRUARY[0]}*.*")), sorted(shapes.rglob(f"*{JANUARY[0]}*.*"))
+    tasks = [
+        {"video": str(file), "id": file.name, "choice": JANUARY[1], "annotator": 1} for file in files[0] + files[1]
+    ]
+    (tmp_path / "export.json").write_text(json.dumps(tasks))
+    learnt.save(tmp_path / "model")
+    wrong = json.loads(vidcl("evaluate", "model", "export.json", "--json", "--html", "page.html"))["mistakes"]
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert wrong and page.count("<img") == 6 * len(wrong)
+    assert all(mistake["name"] in page for mistake in wrong)

@@ -7,6 +7,7 @@ from months import FEBRUARY, JANUARY, SMALL, SMALL_WORDS, month
 from support import ROOT, tiny_config
 
 from vidcl import InputError, Learner, read_clip
+from vidcl.data import generated
 from vidcl.memory import pictures
 
 CLASSES = JANUARY + FEBRUARY
@@ -84,6 +85,13 @@ def test_the_pictures_show_the_clip(model, shapes):
     assert learner.frames("no such id") is None
 
 
+def test_pictures_are_larger_than_a_small_recipe_needs(tmp_path):
+    generated.write_video(tmp_path / "large.mp4", [np.full((600, 800, 3), level, np.uint8) for level in (50, 200)])
+    learner = Learner(overrides=SMALL)
+    learner.learn([(tmp_path / "large.mp4", "a")])
+    assert learner.frames(learner.clips()[0]).shape[:2] == (2, 512)
+
+
 def test_a_full_budget_is_kept_to_and_shared_among_the_classes(model, shapes, tmp_path):
     budget = sum(path.stat().st_size for path in model.glob("pictures-*")) * 3 // 4
     learner = Learner.load(model, {"memory.pictures": budget})
@@ -97,9 +105,9 @@ def test_a_full_budget_is_kept_to_and_shared_among_the_classes(model, shapes, tm
 
 
 def test_an_update_rewrites_few_files_and_a_learner_outlives_its_folder(shapes, tmp_path, monkeypatch):
-    monkeypatch.setattr(pictures, "FILE_BYTES", 25_000)
-    learner, model = Learner(overrides=SMALL | {"memory.pictures": "1.5MB"}), tmp_path / "model"
-    learner.learn(month(shapes, tmp_path / "all", CLASSES))
+    monkeypatch.setattr(pictures, "FILE_BYTES", 60_000)
+    learner, model = Learner(overrides=SMALL | {"memory.pictures": "3MB"}), tmp_path / "model"
+    learner.learn(shapes / "videos")
     learner.save(model)
     before, learner = set(model.glob("pictures-*")), Learner.load(model)
     learner.forget(clips=learner.clips()[0])
@@ -109,4 +117,4 @@ def test_an_update_rewrites_few_files_and_a_learner_outlives_its_folder(shapes, 
     learner = Learner.load(model)
     shutil.rmtree(model)
     learner.save(tmp_path / "elsewhere")
-    assert len(Learner.load(tmp_path / "elsewhere").state.pictures.clips) == 23
+    assert len(Learner.load(tmp_path / "elsewhere").state.pictures.clips) == 47

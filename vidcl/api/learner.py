@@ -13,6 +13,7 @@ from vidcl import model_folder
 from vidcl.api import editing, given, intake
 from vidcl.api.editing import Edit
 from vidcl.api.evaluation import Evaluation, Scored, score
+from vidcl.api.evaluation_page import check_page_path, write_page
 from vidcl.api.given import Clip, Data, Where
 from vidcl.api.intake import decoding_for, of_splits
 from vidcl.api.matching import ClipSpec
@@ -261,12 +262,22 @@ class Learner:
         """The names and the feature vectors of clips, given as for `predict`. The model need not have learnt yet."""
         return embed(self.state, given.each_clip(paths), frame_folders)
 
-    def evaluate(self, data: Data, frame_folders: bool | None = None) -> Evaluation:
+    def evaluate(self, data: Data, frame_folders: bool | None = None, page: Where | None = None) -> Evaluation:
         """Measure on labelled data, given as for `learn`: on its test split, else its val split, else all of it.
 
         Clips of classes that the model lacks show how many unknown clips it misses.
+
+        Args:
+            data: labelled clips, as for `learn`.
+            frame_folders: whether subfolders of numbered images are clips. By default their look decides.
+            page: an HTML file to write, with pictures of the wrong clips.
         """
-        return _evaluate(self.state, data, frame_folders)
+        if page is not None:
+            check_page_path(Path(page))
+        evaluation = _evaluate(self.state, data, frame_folders)
+        if page is not None:
+            write_page(evaluation, Path(page))
+        return evaluation
 
     def calibrate(self, data: Data, frame_folders: bool | None = None) -> Evaluation:
         """Fit the scores' temperature and the flag for unknown clips to held-out data, or to its val split."""

@@ -58,26 +58,26 @@ class Staging:
 
     def encode(self, rows: Sequence[Row], skipped: intake.Skipped, with_pictures: bool) -> tuple[list[Row], Columns]:
         """The readable rows, and what the bank keeps of each."""
-        done = set(self._digests()) & (self._pictured() if with_pictures else set(self._digests()))
+        done = set(self._digests())
         waiting = [row for row in rows if row.digest not in done]
         if len(waiting) < len(rows):
             say(f"{len(rows) - len(waiting)} of {len(rows)} clips are already encoded.")
         self._gather(waiting, intake.decoding_for(self._state, with_pictures), skipped, True, with_pictures)
         place = {digest: number for number, digest in enumerate(self._digests())}
         read = [row for row in rows if row.digest in place and row.name not in skipped]
+        if with_pictures:
+            self.take_pictures(read, {})
         columns = _joined([describe(Clips.empty(), self._state.embedder.features(Clips.empty())), *self._described])
         return read, {name: column[[place[row.digest] for row in read]] for name, column in columns.items()}
 
     def take_pictures(self, rows: Sequence[Row], skipped: intake.Skipped) -> None:
-        """For clips whose features the model has. No encoder sets their size, so they are kept as large as may be."""
-        done, settings = self._pictured(), Settings(pictures.FRAMES, pictures.SHORT_SIDE, lossless=True)
+        """Decode clips for their pictures alone: those learnt earlier, and those that the recipe shrinks too much."""
+        done = set(self.pictures.column("digest").tolist())
+        settings = Settings(pictures.FRAMES, pictures.SHORT_SIDE, lossless=True)
         self._gather([row for row in rows if row.digest not in done], settings, skipped, False, True)
 
     def _digests(self) -> list[int]:
         return [digest for part in self._described for digest in part["digests"].numpy().view(np.uint64).tolist()]
-
-    def _pictured(self) -> set[int]:
-        return set(self.pictures.column("digest").tolist())
 
     def _gather(
         self, rows: Sequence[Row], settings: Settings, skipped: intake.Skipped, features: bool, with_pictures: bool
@@ -85,7 +85,8 @@ class Staging:
         described, coded, saved = list[Columns](), list[CodedClip](), time.monotonic()
         with ThreadPoolExecutor(intake.decoding_workers()) as threads:  # x264 releases the GIL
             for _, clips in intake.decoded_batches(self._state, rows, settings, skipped):
-                coding = threads.map(partial(pictures.code_pictures, clips), range(len(clips) * with_pictures))
+                wanted = np.flatnonzero(with_pictures & _as_large_as_pictures(clips, settings))
+                coding = threads.map(partial(pictures.code_pictures, clips), wanted.tolist())
                 if features:
                     described.append(describe(clips, self._state.embedder.features(clips)))
                 coded += coding
@@ -116,6 +117,13 @@ class Staging:
         elif path.suffix == ".h5":
             (file := ClipFile(path)).verify()
             self._files.append(file)
+
+
+def _as_large_as_pictures(clips: Clips, settings: Settings) -> np.ndarray:
+    """Decoding has shrunk a clip if its short side is the limit that `settings` set."""
+    sides = np.minimum(clips.column("height"), clips.column("width"))
+    limit = settings.short_side or pictures.SHORT_SIDE
+    return (sides < limit) | (limit >= pictures.SHORT_SIDE)
 
 
 def _joined(parts: Sequence[Columns]) -> Columns:

@@ -114,6 +114,7 @@ def predict(
 def evaluate(
     model: Model,
     data: Data,
+    html: Annotated[Path | None, Option(metavar="PAGE", help="Write a page with pictures of the wrong clips.")] = None,
     as_json: AsJson = False,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
@@ -123,11 +124,13 @@ def evaluate(
     """Measure a model's accuracy on labelled files that it has not learnt from."""
     from vidcl.cli.printing import LISTED, print_evaluation
 
-    evaluation = _load(model, plugins, false_alarms).evaluate(data, frame_folders)
+    evaluation = _load(model, plugins, false_alarms).evaluate(data, frame_folders, html)
     if as_json:
         print(json.dumps(asdict(evaluation)))
     else:
         print_evaluation(evaluation, None if everything else LISTED)
+        if html:
+            print(f"Wrote {html}.")
     if evaluation.skipped:
         raise InputError(f"{len(evaluation.skipped)} clips could not be read, and are not counted.")
 
