@@ -11,6 +11,7 @@ import numpy as np
 
 from vidcl import model_folder
 from vidcl.api import editing, given, intake
+from vidcl.api.auditing import Finding, audit
 from vidcl.api.editing import Edit
 from vidcl.api.evaluation import Evaluation, Scored, score
 from vidcl.api.evaluation_page import check_page_path, write_page
@@ -19,6 +20,7 @@ from vidcl.api.intake import decoding_for, of_splits
 from vidcl.api.matching import ClipSpec
 from vidcl.api.prediction import Embeddings, Prediction, embed, predict
 from vidcl.api.staging import discard_staged
+from vidcl.api.suggesting import Suggestion, suggest
 from vidcl.api.updating import Update, updated
 from vidcl.api.upgrading import Upgrade, new_recipe, upgraded
 from vidcl.config import Config, load_config
@@ -278,6 +280,26 @@ class Learner:
         if page is not None:
             write_page(evaluation, Path(page))
         return evaluation
+
+    def audit(self, count: int | None = None) -> list[Finding]:
+        """The learnt clips, those whose labels are likeliest to be wrong first (docs/labels.md).
+
+        Args:
+            count: how many to return. By default, all that the model's memory holds.
+        """
+        return audit(self._between_tasks(), count)
+
+    def suggest(
+        self, pool: Where | Iterable[Where], count: int = 20, frame_folders: bool | None = None
+    ) -> list[Suggestion]:
+        """The unlabelled clips whose labels would teach it most, the most useful first (docs/labels.md).
+
+        Args:
+            pool: files or folders of clips. Learnt clips and repeats are left out; unreadable ones are named on stderr.
+            count: how many to return, at most.
+            frame_folders: whether folders of numbered images are clips. By default their look decides.
+        """
+        return suggest(self.state, intake.unlabelled_rows(_several(pool), frame_folders), count)
 
     def calibrate(self, data: Data, frame_folders: bool | None = None) -> Evaluation:
         """Fit the scores' temperature and the flag for unknown clips to held-out data, or to its val split."""

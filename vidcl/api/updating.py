@@ -23,6 +23,7 @@ from vidcl.engine.state import State
 from vidcl.errors import InputError
 from vidcl.memory.bank import FeatureBank
 from vidcl.progress import tracking, with_causes
+from vidcl.readouts.unlabelled import why_unused
 
 
 @dataclass
@@ -153,7 +154,11 @@ class _Task:
         self.update.first_pictures = not held and bool(state.pictures.files)
         if not (read or self.update.relabelled or pool or self.update.pictured or self.update.new_classes):
             return self._with_names_of_known()
-        return self._end(state, offered)
+        state = self._end(state, offered)
+        examples = state.examples() if len(state.unlabelled) else None
+        if examples is not None and (reason := why_unused(examples, state.unlabelled.features)):
+            self.update.advice.append(f"The pool of unlabelled clips is kept, but not used for now: {reason}.")
+        return state
 
     def _with_room(self) -> list[Row]:
         """The rows less those that a full bank would drop at once."""

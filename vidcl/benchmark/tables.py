@@ -11,6 +11,7 @@ from vidcl.benchmark.comparison import Group
 from vidcl.benchmark.contrasts import best_rivals, controls, mean_difference, paired_differences
 from vidcl.benchmark.headings import heading, metric_heading
 from vidcl.benchmark.metrics import direction
+from vidcl.data.cells import inert
 
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -113,9 +114,6 @@ def latex(table: Table) -> str:
 
 
 def as_csv(table: Table) -> str:
-    def inert(text: str) -> str:  # a spreadsheet would run it as a formula
-        return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
-
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(map(inert, [*table.columns, *(f"{m}_{part}" for m in table.metrics for part in table.parts)]))

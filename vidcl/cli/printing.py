@@ -122,7 +122,7 @@ def print_update(folder: Path, update: "Update", classes: int, limit: int | None
             print(f"{title}: {', '.join(capped(names, limit and CLASSES_LISTED))}")
     counts = {
         "clips relabelled": update.relabelled,
-        "unlabelled clips learnt from": update.unlabelled,
+        "unlabelled clips added": update.unlabelled,
         "clips known already, not counted again": update.repeated,
         "of those had no pictures in the model, and have now": update.pictured,
     }

@@ -15,6 +15,7 @@ from vidcl.engine.training import Training
 from vidcl.errors import InputError
 from vidcl.features.nonsense import Nonsense
 from vidcl.memory.bank import Columns, FeatureBank
+from vidcl.readouts.unlabelled import fit_with_unlabelled
 from vidcl.seeding import stream
 from vidcl.terms import Task
 
@@ -137,14 +138,16 @@ def refit(state: State) -> None:
     state.network.head.seen_classes = len(state.classes)
     if (examples := state.examples()) is None:
         return
-    main = state.readouts.chosen
+    main, pool = state.readouts.chosen, state.unlabelled.features
     if main.needs_every_class and (lacking := set(range(examples.classes)) - set(examples.labels.tolist())):
         raise InputError(
             f"The memory would hold no clip of '{state.classes[min(lacking)]}', so that class could not be predicted. "
             "Raise memory.size, learn more clips of it, or forget the class."
         )
-    held_out = {name: readout.fit(examples) for name, readout in state.readouts.all.items()}[state.config.readout]
+    held_out = fit_with_unlabelled(main, examples, pool) if len(pool) else main.fit(examples)
     for readout in state.readouts.all.values():
+        if readout is not main:
+            readout.fit(examples)
         readout.to(state.device)
     if state.method.terms:
         state.judgement = judge_on_exemplars(held_out, examples)
