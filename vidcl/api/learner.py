@@ -15,6 +15,10 @@ from vidcl.api.auditing import Finding, audit
 from vidcl.api.editing import Edit
 from vidcl.api.evaluation import Evaluation, Scored, score
 from vidcl.api.evaluation_page import check_page_path, write_page
+from vidcl.api.events.background import with_background
+from vidcl.api.events.detection import Detector, Event
+from vidcl.api.events.evaluation import EventScores, evaluate_events
+from vidcl.api.events.settings import Detecting
 from vidcl.api.given import Clip, Data, Where
 from vidcl.api.intake import decoding_for, of_splits
 from vidcl.api.matching import ClipSpec
@@ -137,6 +141,7 @@ class Learner:
         names: str | Iterable[str] = (),
         relabel: bool = False,
         unlabelled: Where | Iterable[Where] = (),
+        background: bool = False,
     ) -> Update:
         """Learn new classes, or more clips of known ones.
 
@@ -147,6 +152,7 @@ class Learner:
             names: classes to learn from their names alone, such as "juggling balls".
             relabel: let a clip that the model has under another label take the one in `data`.
             unlabelled: files or folders of clips without labels, to learn from too.
+            background: learn what lies between a list's segments as the class `background`, which is no event.
         """
         names, pool = _several(names), intake.unlabelled_rows(_several(unlabelled), frame_folders)
         if data is None and not names and not pool:
@@ -154,6 +160,7 @@ class Learner:
         with self._changing:
             state = self._between_tasks()
             with given.labelled(state, data, decoding_for(state, learning=True), frame_folders) as manifest:
+                manifest = with_background(manifest, state.classes) if background else manifest
                 self.state, update = updated(state, manifest, names, relabel, pool)
             if state.fixtures.scratch.is_temporary:  # in a model's folder it is kept until the model is saved
                 discard_staged(state)
@@ -259,6 +266,36 @@ class Learner:
     ) -> Iterator[Prediction]:
         """As `predict`, one at a time."""
         return predict(self.state, given.each_clip(paths), top_k, window, frame_folders, nearest)
+
+    def detect(
+        self,
+        source: Where,
+        window: float = Detecting.window,
+        min_length: float = Detecting.min_length,
+        min_score: float = Detecting.min_score,
+        live: bool | None = None,
+    ) -> Iterator[Event]:
+        """The events in a long video or a stream, each soon after it has ended (docs/detecting.md).
+
+        Args:
+            source: a video file, a pipe, a camera such as /dev/video0, an RTSP or HTTP address, or "-" for standard
+                input. Only a string can be one of the last two.
+            window: the seconds that the model sees at a time. About the length of the clips that it learnt is best.
+            min_length: the seconds of the shortest event.
+            min_score: the least score of an event, from 0 to 1.
+            live: whether a stream may lose frames to keep up, and is connected to again. By default its pace decides.
+        """
+        return Detector(self.state, Detecting(window, min_length, min_score)).events(source, live)
+
+    def evaluate_events(
+        self,
+        segments: Where,
+        window: float = Detecting.window,
+        min_length: float = Detecting.min_length,
+        min_score: float = Detecting.min_score,
+    ) -> EventScores:
+        """Score what `detect` finds against a list of segments, which must mark every event in its videos."""
+        return evaluate_events(self.state, Path(segments), Detecting(window, min_length, min_score))
 
     def embed(self, paths: Clip | Iterable[Clip], frame_folders: bool | None = None) -> Embeddings:
         """The names and the feature vectors of clips, given as for `predict`. The model need not have learnt yet."""

@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 
 import typer
 
-from vidcl.cli import cache, editing, experiments, labels, models, prepare
+from vidcl.cli import cache, detect, editing, experiments, labels, models, prepare
 from vidcl.cli.allocator import keep_freed_memory
 from vidcl.cli.escaping import EscapingStream
 from vidcl.errors import InputError, Stopped
@@ -27,7 +27,7 @@ app.add_typer(prepare.app, name="prepare")
 _EXPERIMENTS = experiments.train, experiments.sweep, experiments.report
 _MODELS = models.learn, models.predict, models.evaluate, models.calibrate, models.export, models.inspect
 _EDITS = editing.rename, editing.relabel, editing.forget, editing.upgrade, editing.undo, editing.share
-for command in (*_MODELS, labels.audit, labels.suggest, *_EDITS, *_EXPERIMENTS, cache.cache):
+for command in (*_MODELS, detect.detect, labels.audit, labels.suggest, *_EDITS, *_EXPERIMENTS, cache.cache):
     app.command()(command)
 
 

@@ -8,7 +8,20 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from vidcl.cli.changing import changing
-from vidcl.cli.options import AsJson, Data, Everything, FrameFolders, Model, Overrides, Plugins, run_plugins
+from vidcl.cli.options import (
+    AsJson,
+    Data,
+    EventWindow,
+    Everything,
+    FrameFolders,
+    MinLength,
+    MinScore,
+    Model,
+    Overrides,
+    Plugins,
+    chosen,
+    run_plugins,
+)
 from vidcl.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +33,7 @@ FalseAlarms = Annotated[
 ]
 
 
-def _load(model: Path, plugins: list[Path] | None, false_alarms: float | None) -> "Learner":
+def load_learner(model: Path, plugins: list[Path] | None, false_alarms: float | None) -> "Learner":
     from vidcl.api.learner import Learner
 
     run_plugins(plugins)
@@ -41,6 +54,9 @@ def learn(
         list[Path] | None,
         Option("--unlabelled", exists=True, help="Clips without labels, to learn from too."),
     ] = None,
+    background: Annotated[
+        bool, Option("--background", help="Learn what lies between the list's segments as background.")
+    ] = False,
     config: Annotated[str | None, Option(help="The recipe of a new model: a YAML file or a bundled name.")] = None,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
@@ -75,7 +91,7 @@ def learn(
 
     with changing(model, open_learner) as learner:
         before = learner.state
-        update = learner.learn(data, frame_folders, names or (), relabel, unlabelled or ())
+        update = learner.learn(data, frame_folders, names or (), relabel, unlabelled or (), background)
         if learner.state is not before:
             learner.save(model)
     print_update(model, update, len(learner.classes), None if everything else LISTED)
@@ -100,7 +116,9 @@ def predict(
     from vidcl.cli.printing import LISTED, capped, prediction_text
 
     failures = []
-    for prediction in _load(model, plugins, false_alarms).predictions(files, top_k, window, frame_folders, nearest):
+    for prediction in load_learner(model, plugins, false_alarms).predictions(
+        files, top_k, window, frame_folders, nearest
+    ):
         if prediction.error:
             failures.append(f"{prediction.path}: {prediction.error}")
         else:
@@ -116,15 +134,28 @@ def evaluate(
     data: Data,
     html: Annotated[Path | None, Option(metavar="PAGE", help="Write a page with pictures of the wrong clips.")] = None,
     as_json: AsJson = False,
+    events: Annotated[bool, Option("--events", help="Score `detect` against a list of segments.")] = False,
+    window: EventWindow = None,
+    min_length: MinLength = None,
+    min_score: MinScore = None,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
     false_alarms: FalseAlarms = None,
     plugins: Plugins = None,
 ) -> None:
     """Measure a model's accuracy on labelled files that it has not learnt from."""
+    from vidcl.cli.event_printing import report_event_scores
     from vidcl.cli.printing import LISTED, print_evaluation
 
-    evaluation = _load(model, plugins, false_alarms).evaluate(data, frame_folders, html)
+    detecting = chosen(window=window, min_length=min_length, min_score=min_score)
+    if events and html:
+        raise InputError("--html shows wrong clips, and does not go with --events.")
+    if events:
+        scores = load_learner(model, plugins, false_alarms).evaluate_events(data, **detecting)
+        return report_event_scores(scores, as_json, None if everything else LISTED)
+    if detecting:
+        raise InputError("--window, --min-length and --min-score go with --events.")
+    evaluation = load_learner(model, plugins, false_alarms).evaluate(data, frame_folders, html)
     if as_json:
         print(json.dumps(asdict(evaluation)))
     else:
@@ -146,7 +177,7 @@ def calibrate(
     """Fit a model's scores, and its threshold for unknown clips, to labelled files that it has not learnt from."""
     from vidcl.cli.printing import LISTED, print_evaluation
 
-    learner = _load(model, plugins, false_alarms)
+    learner = load_learner(model, plugins, false_alarms)
     evaluation = learner.calibrate(data, frame_folders)
     learner.save(model)
     print_evaluation(evaluation, None if everything else LISTED)
@@ -162,7 +193,7 @@ def export(
     plugins: Plugins = None,
 ) -> None:
     """Write the model, with its preprocessing and readout, for use without vidcl."""
-    difference = _load(model, plugins, false_alarms).export(out)
+    difference = load_learner(model, plugins, false_alarms).export(out)
     print(f"Wrote {out}. On test inputs its probabilities are within {difference:.1e} of the model's.")
 
 

@@ -10,6 +10,9 @@ Model = Annotated[Path, Argument(help="A model folder, such as a run's model/.")
 Data = Annotated[Path, Argument(help="Class folders, or a CSV or .xlsx file with the columns path and label.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
 Everything = Annotated[bool, Option("--all", help="List every class and every skipped file.")]
+EventWindow = Annotated[float | None, Option(help="The seconds that the model sees at a time; by default 4.")]
+MinLength = Annotated[float | None, Option(help="The seconds of the shortest event; by default 1.")]
+MinScore = Annotated[float | None, Option(help="The least score of an event; by default 0.5.")]
 FrameFolders = Annotated[
     bool | None, Option(help="Read every subfolder of numbered images as one clip, or none. By default, by their look.")
 ]
@@ -18,6 +21,11 @@ Plugins = Annotated[
     list[Path] | None,
     Option("--plugin", exists=True, dir_okay=False, help="A Python file to run first; it may add terms or backbones."),
 ]
+
+
+def chosen(**options: float | None) -> dict[str, float]:
+    """The options that were given. The others keep the defaults of the API, which is too slow to import here."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def run_plugins(paths: list[Path] | None) -> None:

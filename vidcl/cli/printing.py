@@ -41,7 +41,7 @@ def print_some(lines: Iterable[str], limit: int | None, see_all: str = "vidcl in
         print(f"  {line}")
 
 
-def _print_remarks(notes: Mapping[str, int], skipped: Mapping[str, str], limit: int | None) -> None:
+def print_remarks(notes: Mapping[str, int], skipped: Mapping[str, str], limit: int | None) -> None:
     print_some((f"{count} {note}" for note, count in notes.items() if count), limit, "--all")
     print_some((f"skipped {name}: {cause}" for name, cause in skipped.items()), limit, "--all")
 
@@ -111,7 +111,7 @@ def print_evaluation(evaluation: "Evaluation", limit: int | None = LISTED) -> No
         print(f"False alarms: {evaluation.false_alarms:.1f}% of {evaluation.clips} known clips are flagged as unknown")
     if evaluation.unknown_missed is not None:
         print(f"Misses: {evaluation.unknown_missed:.1f}% of {evaluation.unknown_clips} unknown clips are not flagged")
-    _print_remarks(evaluation.notes, evaluation.skipped, limit)
+    print_remarks(evaluation.notes, evaluation.skipped, limit)
 
 
 def print_update(folder: Path, update: "Update", classes: int, limit: int | None = LISTED) -> None:
@@ -126,7 +126,7 @@ def print_update(folder: Path, update: "Update", classes: int, limit: int | None
         "clips known already, not counted again": update.repeated,
         "of those had no pictures in the model, and have now": update.pictured,
     }
-    _print_remarks(counts | update.notes, update.skipped, limit)
+    print_remarks(counts | update.notes, update.skipped, limit)
     if update.dropped:
         lost = (f"{count} of {name}" for name, count in update.dropped.items())
         print(f"The memory is full, so the largest classes lost clips: {', '.join(capped(lost, limit))}.")
