@@ -16,3 +16,7 @@ def test_the_bank_is_full_fair_and_the_same_however_the_clips_arrive(clips, capa
     assert len(held) == min(len(labels), capacity)
     kept, given_ = np.bincount(labels[held], minlength=5), np.bincount(labels, minlength=5)
     assert (kept[kept < given_] >= kept.max() - 1).all()
+
+
+def test_a_budget_for_each_class_is_not_shared():
+    assert fair_share(np.array([0, 1, 0, 0, 2, 2, 0]), 2, per_class=True).tolist() == [0, 1, 2, 4, 5]

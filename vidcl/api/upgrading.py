@@ -47,9 +47,10 @@ def new_recipe(old: Config, recipe: Config | None, overrides: Mapping[str, Any])
         recipe = _own_recipe(old, changed)
     else:
         # A model's limits are its owner's choice, not the recipe's.
-        kept = {"false_alarms": old.false_alarms}
+        kept: dict[str, Any] = {"false_alarms": old.false_alarms}
         if not (method_of(old).terms or method_of(recipe).terms):
             kept |= {"memory.size": old.memory.size, "memory.pictures": old.memory.pictures}
+            kept["memory.unit"] = old.memory.unit
         recipe = overridden(recipe, {key: value for key, value in kept.items() if key not in changed})
     config = resolve(recipe)
     refuse_unused(config, before=old if config.method == old.method else None)

@@ -7,10 +7,12 @@ import io
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from typing import Annotated
 
 import typer
 
 from vidcl.cli import cache, detect, editing, experiments, labels, models, prepare
+from vidcl import __version__
 from vidcl.cli.allocator import keep_freed_memory
 from vidcl.cli.escaping import EscapingStream
 from vidcl.errors import InputError, Stopped
@@ -29,6 +31,19 @@ _MODELS = models.learn, models.predict, models.evaluate, models.calibrate, model
 _EDITS = editing.rename, editing.relabel, editing.forget, editing.upgrade, editing.undo, editing.share
 for command in (*_MODELS, detect.detect, labels.audit, labels.suggest, *_EDITS, *_EXPERIMENTS, cache.cache):
     app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"vidcl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -116,6 +116,16 @@ def hmdb51(
 
 
 @source
+def ssv2(
+    videos: Videos, annotations: Annotated[Path, Option(help="The folder of the official JSON files.")]
+) -> "Manifest":
+    """Something-Something v2."""
+    from vidcl.data.sources.something_something import read
+
+    return read(videos, annotations)
+
+
+@source
 def folder(
     directory: Annotated[Path, Argument(help="DIR/<class>/* or DIR/{train,val,test}/<class>/*.")],
     frame_folders: FrameFolders = None,

@@ -71,7 +71,10 @@ def print_results(folder: Path, results: Mapping[str, Any]) -> None:
     for task, row in enumerate(results["accuracy_matrix"], 1):
         print(f"{task:4d} |", *(f"{accuracy:5.1f}" for accuracy in row))
     for name, scores in sorted(results["readouts"].items(), key=lambda item: item[0] != results["readout"]):
-        print(f"Final accuracy {scores['final_accuracy']:.1f}%, forgetting {scores['forgetting']:.1f} ({name} readout)")
+        print(
+            f"Final accuracy {scores['final_accuracy']:.1f}%, forgetting {scores['forgetting']:.1f} ({name} readout); "
+            f"{scores['metrics']['average_incremental_accuracy']:.1f}% averaged over the steps"
+        )
     print(f"Data: {data['source']}{', a partial copy' if data['partial'] else ''}; split: {data['split']}")
     print(
         f"Evaluated on {data['test_clips']} clips ({data['evaluated_on']}); {shared['test_clips']} of them come from "

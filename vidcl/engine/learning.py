@@ -91,6 +91,7 @@ def _task(state: State, clips: Clips) -> Task:
         old_classes=sum(task < ledger.tasks_done for task in ledger.class_tasks),
         class_tasks=np.array(ledger.class_tasks, np.int64),
         main_has_memory=state.method.pool != "new",
+        names=state.names.of(state.classes, state.fixtures.encoder) if state.classes else None,
     )
 
 

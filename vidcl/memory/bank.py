@@ -18,8 +18,10 @@ from vidcl.memory.base import Memory, Scratch, group_numbers
 Columns = dict[str, torch.Tensor]  # a row a clip
 
 
-def fair_share(labels: np.ndarray, capacity: int) -> np.ndarray:
+def fair_share(labels: np.ndarray, capacity: int, per_class: bool = False) -> np.ndarray:
     """The `capacity` rows that stay: each class's first, then each class's second, and so on.
+
+    With `per_class`, each class keeps that many.
 
     Ties go to the earlier row. Rows that are cut now would also be cut from any larger set, so the result is the
     same however the clips were spread over updates.
@@ -27,7 +29,7 @@ def fair_share(labels: np.ndarray, capacity: int) -> np.ndarray:
     by_class = np.argsort(labels, kind="stable")
     place = np.empty(len(labels), np.int64)
     place[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
-    return np.sort(np.argsort(place, kind="stable")[:capacity])
+    return np.flatnonzero(place < capacity) if per_class else np.sort(np.argsort(place, kind="stable")[:capacity])
 
 
 def describe(clips: Clips, features: torch.Tensor) -> Columns:
@@ -64,14 +66,14 @@ class FeatureBank(Memory):
 
     @classmethod
     def check_settings(cls, config: Config) -> None:
-        if config.memory.unit != "clips":
+        if config.memory.unit != "clips" and not config.memory.is_per_class:
             raise InputError(f"method={config.method} counts its features by the clip. Use memory.unit=clips.")
 
     def check(self, clips: Clips, every_class: bool) -> None:
         self._check_classes(np.concatenate([clips.labels, self.labels]))
 
     def _check_classes(self, labels: np.ndarray) -> None:
-        if self.settings.size < (least := len(np.unique(labels))):
+        if self.settings.size < (least := 1 if self.settings.is_per_class else len(np.unique(labels))):
             raise InputError(
                 f"memory.size={self.settings.size} cannot hold a clip of every class. The least is {least}."
             )
@@ -104,7 +106,7 @@ class FeatureBank(Memory):
 
     def _staying(self, digests: np.ndarray, labels: np.ndarray) -> np.ndarray:
         order = digests.view(np.int64).argsort(kind="stable")
-        return order[fair_share(labels[order], self.settings.size)]
+        return order[fair_share(labels[order], self.settings.size, self.settings.is_per_class)]
 
     def remembers(self, digests: np.ndarray) -> np.ndarray:
         """A clip that has left the bank leaves nothing behind, so it may be given again."""
