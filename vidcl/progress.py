@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from itertools import islice
 
@@ -16,6 +17,9 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\ud
 
 # Markup is off because messages quote users' file and class names.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+Listener = Callable[[str, int, int], None]  # takes a title, how much is done, and of how much
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -35,11 +39,23 @@ def say(message: str) -> None:
 
 
 @contextmanager
+def reporting_to(listener: Listener) -> Iterator[None]:
+    """In this block, this thread's progress goes to `listener` and is not shown. It may raise, to stop the work."""
+    earlier = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(earlier)
+
+
+@contextmanager
 def tracking(title: str, total: int, done: int = 0, visible: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances the count."""
     columns = TextColumn(printable(title), markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     started = logged = time.monotonic()
     count = done
+    listener = _listener.get() if visible else None
+    visible = visible and not listener
     with Progress(*columns, console=console, transient=True, disable=not (visible and console.is_terminal)) as bar:
         task = bar.add_task(title, total=total, completed=done)
 
@@ -47,6 +63,8 @@ def tracking(title: str, total: int, done: int = 0, visible: bool = True) -> Ite
             nonlocal count, logged
             count += amount
             bar.advance(task, amount)
+            if listener:
+                listener(title, count, total)
             now = time.monotonic()
             if visible and not console.is_terminal and now - logged > LOG_EVERY_SECONDS and count > done:
                 logged = now

@@ -1,12 +1,11 @@
 """The forms in which a program can give clips: paths, the bytes of files, arrays, pairs and data sets."""
 
-import io
 import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,12 @@ from vidcl.data.arrays import Array, Pixels, clip_of, is_pixels
 from vidcl.data.clip_file import ClipFile, write_clips
 from vidcl.data.codecs import CodedClip
 from vidcl.data.decoding.jobs import Settings
-from vidcl.data.decoding.kinds import IMAGE_SUFFIXES
+from vidcl.data.decoding.sniffing import HEAD_BYTES, picture_suffix
 from vidcl.data.manifest import Manifest, Row
 from vidcl.data.origins import clip_id
 from vidcl.data.sources.naming import claim_name, class_names, default_group
 from vidcl.data.sources.own import read_labelled
+from vidcl.data.sources.ucf101 import source_video
 from vidcl.engine.state import State
 from vidcl.errors import InputError
 
@@ -33,6 +33,14 @@ _PATH = str | os.PathLike
 _BATCH_DIMENSIONS = 5
 
 
+@dataclass(frozen=True)
+class Upload:
+    """A temporary copy of a file. A model that learns it records `name`, and not where the copy lay."""
+
+    path: Path
+    name: str
+
+
 @contextmanager
 def scratch_folder(state: State) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=state.fixtures.scratch.folder, ignore_cleanup_errors=True) as folder:
@@ -41,12 +49,7 @@ def scratch_folder(state: State) -> Iterator[Path]:
 
 def as_file(content: FileBytes, stem: Path) -> Path:
     """Write a file's bytes under a name that tells a picture from a video, as decoding needs."""
-    suffix = ""
-    with suppress(OSError, Image.DecompressionBombError), Image.open(io.BytesIO(content)) as image:
-        suffix = f".{image.format}".lower()
-    if bytes(content[4:12]) in (b"ftypheic", b"ftypheix", b"ftypmif1"):  # Pillow knows these only through a plugin
-        suffix = ".heic"
-    path = stem.with_suffix(suffix if suffix in IMAGE_SUFFIXES else "")
+    path = stem.with_suffix(picture_suffix(bytes(content[:HEAD_BYTES])))
     path.write_bytes(content)
     return path
 
@@ -90,6 +93,10 @@ def _sort_items(data: Any, rows: list[Row], settings: Settings, folder: Path) ->
     for number, item in enumerate(_items(data)):
         try:
             clip, label, group = _fields(item, _classes(data))
+            if isinstance(clip, Upload):
+                group = group or source_video(Path(clip.name).stem) or default_group(clip.path)
+                rows.append(Row(claim_name(clip.name, taken), label, "", group, clip.path, is_copy=True))
+                continue
             name = claim_name(os.fspath(clip) if isinstance(clip, _PATH) else f"item {number}", taken)
             if isinstance(clip, _PATH | FileBytes):
                 path = Path(clip) if isinstance(clip, _PATH) else as_file(clip, folder / str(number))

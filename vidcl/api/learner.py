@@ -70,12 +70,21 @@ class Learner:
         self._changing = threading.RLock()
 
     @classmethod
-    def load(cls, folder: Where, overrides: Mapping[str, Any] | None = None) -> "Learner":
-        """Open a model folder. `overrides` may change `false_alarms`, and how the updates to come are learnt."""
+    def load(
+        cls, folder: Where, overrides: Mapping[str, Any] | None = None, like: "Learner | None" = None
+    ) -> "Learner":
+        """Open a model folder.
+
+        Args:
+            folder: the model.
+            overrides: may change `false_alarms`, and how the updates to come are learnt.
+            like: a loaded model, such as an earlier version of this one. If it has the same encoder, the two share it.
+        """
         folder = Path(folder)
         record = model_folder.read_manifest(folder)["current"]
         learner = cls.__new__(cls)
-        learner._begin(read_state(saved_config(folder, record, overrides or {}), folder, record), overrides or {})
+        config = saved_config(folder, record, overrides or {})
+        learner._begin(read_state(config, folder, record, like.state if like else None), overrides or {})
         learner.state.memory.detach()
         learner._versions = {json_hash(record)}
         return learner
@@ -207,6 +216,7 @@ class Learner:
             if not dry_run:
                 DiskCache.from_environment().erase(plan.digests)
                 discard_staged(state)
+                state.fixtures.feed.let_go()
                 self.state = state
         return edit
 

@@ -14,7 +14,7 @@ from vidcl.config.loading import merge
 from vidcl.engine.judging import Judgement
 from vidcl.engine.migrations import to_current_version
 from vidcl.engine.parts import Tensors, prefixed, section
-from vidcl.engine.state import State
+from vidcl.engine.state import State, fixtures_fit
 from vidcl.errors import DamagedError, InputError
 from vidcl.methods import refuse_unused
 from vidcl.model_folder import PICTURES, VERSION, Record, add_file, checked_file, reuse_file
@@ -61,15 +61,23 @@ def write_state(state: State, folder: Path, others: Sequence[Path] = ()) -> Reco
     return about | state.ledger.record() | state.judgement.record() | {"files": files}
 
 
-def read_state(config: Config, folder: Path, record: Record) -> State:
+def _has_encoder(state: State, record: Record, blueprint: Mapping[str, str]) -> bool:
+    file = state.fixtures.encoder_file
+    return file is not None and file == record["files"].get("encoder") and state.fixtures.blueprint == blueprint
+
+
+def read_state(config: Config, folder: Path, record: Record, like: State | None = None) -> State:
+    """If `like` has the same encoder, the two states share it."""
     try:
         paths = {role: checked_file(folder, entry) for role, entry in record["files"].items()}
         tensors = {role: load_file(path) for role, path in paths.items() if path.suffix == ".safetensors"}
         record, files = to_current_version(record, tensors)
-        state = State(
-            config, {key: text.numpy().tobytes().decode() for key, text in files.get("blueprint", {}).items()}
-        )
-        if encoder := state.fixtures.encoder:
+        blueprint = {key: text.numpy().tobytes().decode() for key, text in files.get("blueprint", {}).items()}
+        shared = like if like and _has_encoder(like, record, blueprint) and fixtures_fit(like, config) else None
+        state = State(config, blueprint, like=shared)
+        if shared and shared.ledger.erasures != record["erasures"]:
+            state.fixtures.feed.let_go()  # it may hold the features of clips that were forgotten since
+        if not shared and (encoder := state.fixtures.encoder):
             encoder.load_state_dict(files["encoder"])
             state.fixtures.encoder_file = record["files"].get("encoder")
         state.network.tail.load_state_dict(files.get("tail", {}))

@@ -66,13 +66,38 @@ def _build(config: Config, blueprint: Blueprint | None, scratch: Scratch) -> tup
     return Fixtures(device, precision, encoder, blueprint, feed, scratch), network
 
 
+def _rebuild(config: Config, like: "State", scratch: Scratch) -> tuple[Fixtures, ClipNetwork]:
+    """As `_build`, with the encoder and the feed of `like`."""
+    network = ClipNetwork(config.model, copy.deepcopy(like.network.tail))
+    network.place(like.device, like.network.tail.dtype)
+    return replace(like.fixtures, scratch=scratch), network
+
+
+def fixtures_fit(state: "State", config: Config) -> bool:
+    """Whether `config` has the settings that the state's fixtures were built from."""
+
+    def settings(own: Config) -> tuple[object, ...]:
+        return own.model, own.augment, frozen_part(own), own.train.device, own.train.precision, own.train.workers
+
+    return settings(state.config) == settings(config)
+
+
 class State:
     """A frozen encoder, a trainable network, and the parts that change as tasks are learnt."""
 
-    def __init__(self, config: Config, blueprint: Blueprint | None = None, scratch: Scratch | None = None) -> None:
-        """`config` is resolved. With the `blueprint` of a saved model, the state awaits that model's weights."""
-        self.config = config
-        self.fixtures, self.network = _build(config, blueprint, scratch or Scratch())
+    def __init__(
+        self,
+        config: Config,
+        blueprint: Blueprint | None = None,
+        scratch: Scratch | None = None,
+        like: "State | None" = None,
+    ) -> None:
+        """`config` is resolved. With the `blueprint` of a saved model, the state awaits that model's weights.
+
+        With `like`, whose fixtures must fit, it shares that state's encoder and awaits only the other weights.
+        """
+        self.config, scratch = config, scratch or Scratch()
+        self.fixtures, self.network = _rebuild(config, like, scratch) if like else _build(config, blueprint, scratch)
         self.embedder = Embedder(self.network, self.fixtures.feed)
         self.ledger, self.names, self.nonsense = Ledger(), Names(), Nonsense()
         self.memory = self.method.memory(config, self.fixtures.scratch, self.device)

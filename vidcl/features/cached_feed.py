@@ -47,6 +47,11 @@ class _Shelf:
         if key is not None:
             self._disk.put(key, save({"rows": self._keep(key, rows).cpu()}))
 
+    def let_go(self) -> None:
+        with self._lock:
+            self._room += sum(rows.nbytes for rows in self._resident.values())
+            self._resident = {}
+
     def _keep(self, key: str, rows: torch.Tensor) -> torch.Tensor:
         with self._lock:
             if key not in self._resident:
@@ -102,6 +107,9 @@ class CachedFeed(Feed):
             return Batch(inputs, None, send(clips.labels, self.device))
 
         return finish
+
+    def let_go(self) -> None:
+        self._shelf.let_go()
 
     def _passes(self, missing: np.ndarray, views: np.ndarray) -> list[np.ndarray]:
         """The missing clips in groups that the encoder takes at once. The loader cannot mix test and training views."""

@@ -28,6 +28,9 @@ class Feed(ABC):
     ) -> Callable[[], Batch]:
         """Start reading this rank's share of a batch; call the result to get it. With `rng` it is a training view."""
 
+    def let_go(self) -> None:  # noqa: B027 (a feed need not keep anything)
+        """Drop whatever is kept in memory of the clips read so far."""
+
     def batches(
         self, clips: Clips, size: int, rng: np.random.Generator | None = None, mirror: bool = False
     ) -> Iterator[Batch]:

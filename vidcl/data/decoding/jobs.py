@@ -1,6 +1,7 @@
 """The unit of preparation: one file, decoded once, into a coded clip for each of its spans."""
 
 import hashlib
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -35,6 +36,8 @@ class Settings:
 class Job:
     path: Path
     spans: Sequence[Span] = (WHOLE,)
+    longest: float | None = None  # seconds. A longer file is refused before it is decoded.
+    patience: float | None = None  # seconds of decoding, after which the file is given up
 
 
 @dataclass(frozen=True)
@@ -104,12 +107,21 @@ def join_frames(frames: Sequence[CodedClip], digest: int = 0) -> CodedClip:
 
 
 def run_job(job: Job, settings: Settings, heartbeat: Callable[[], None] = lambda: None) -> list[Outcome]:
-    request = Request(job.spans, settings.frames, settings.short_side, heartbeat)
+    started = time.monotonic()
+
+    def progress() -> None:
+        heartbeat()
+        if job.patience is not None and time.monotonic() - started > job.patience:
+            raise InputError(f"decoding it takes longer than the limit of {job.patience:g} s")
+
+    request = Request(job.spans, settings.frames, settings.short_side, progress)
 
     def keep(pixels: np.ndarray) -> CodedClip:
         return code_frame(pixels, settings, is_image(job.path))
 
     try:
+        if job.longest is not None and (seconds := file_duration(job.path) or 0) > job.longest:
+            raise InputError(f"it lasts {seconds:.1f} s, and the limit is {job.longest:g} s")
         kept, timeline = read_frames(job.path, request, keep, settings.decoder)
         spans = zip(job.spans, choose(timeline, request), digests(job, heartbeat), strict=True)
     except (InputError, OSError) as error:
