@@ -11,8 +11,8 @@ from typing import Annotated
 
 import typer
 
-from vidcl.cli import cache, detect, editing, experiments, labels, models, prepare
 from vidcl import __version__
+from vidcl.cli import cache, detect, editing, experiments, labels, models, prepare
 from vidcl.cli.allocator import keep_freed_memory
 from vidcl.cli.escaping import EscapingStream
 from vidcl.errors import InputError, Stopped
