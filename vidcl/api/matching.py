@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from vidcl.data.decoding.jobs import Job, digests
-from vidcl.data.origins import LearntClip, Origin, Origins, clip_id
+from vidcl.data.origins import LearntClip, Origin, Origins, clip_id, full_path
 from vidcl.data.sources.finding import composed
 from vidcl.data.sources.searching import ClipSearch
 from vidcl.engine.state import State
@@ -50,23 +50,25 @@ def match_clips(state: State, specs: Iterable[ClipSpec]) -> Matches:
 
 def _content(path: Path) -> set[int]:
     """A copy of a clip counts as the clip, wherever it lies."""
-    files = ClipSearch().in_any(path) if path.is_dir() else [path]
+    # Numbered images may have been learnt as one clip, or each by itself.
+    readings = (ClipSearch(frame_folders).in_any(path) for frame_folders in (None, True, False))
+    files = {file for reading in readings for file in reading} if path.is_dir() else [path]
     return {digests(Job(file))[0] for file in files if file.is_file() or file.is_dir()}
 
 
 def _under(text: str, origins: Origins) -> set[int]:
     """The clips that came from this file or folder, which may be gone."""
-    place = Path(text).resolve()
-    inside = os.path.join(place, "")  # noqa: PTH118 (it ends in a separator)
-    return {digest for digest, own in origins.items() if own.path == str(place) or own.path.startswith(inside)}
+    places = {full_path(text), os.path.realpath(text)}
+    inside = tuple(place.rstrip(os.sep) + os.sep for place in places)
+    return {digest for digest, own in origins.items() if own.path in places or own.path.startswith(inside)}
 
 
 def _named(text: str, origins: Origins) -> set[int]:
-    """Brackets are common in file names, so the text is first tried as it stands, and only then as a pattern."""
+    """The text is tried as it stands, and then as a pattern. Brackets are common in file names, so they stay text."""
     names = {
         digest: [composed(name) for name in (own.name, own.group, own.path, Path(own.path or own.name).name) if name]
         for digest, own in origins.items()
     }
     exact = {digest for digest, own in names.items() if text in own}
-    patterns = [text.replace("[", "[[]"), os.path.abspath(text).replace("[", "[[]")]  # noqa: PTH100
+    patterns = [pattern.replace("[", "[[]") for pattern in (text, full_path(text))]
     return exact or {d for d, own in names.items() if any(fnmatchcase(name, p) for name in own for p in patterns)}

@@ -44,11 +44,12 @@ class Staging:
     def __init__(self, state: State) -> None:
         feed = state.fixtures.feed
         assert isinstance(feed, CachedFeed)
-        recipe = json_hash([feed.fingerprint.hex(), state.config.identity()["model"], state.config.seed])
-        self._state, self._folder = state, state.fixtures.scratch.folder / FOLDER / recipe[:16]
+        # Parts are named after all that decides their features, so that another recipe's are passed over.
+        self._recipe = json_hash([feed.fingerprint.hex(), state.config.identity()["model"], state.config.seed])[:16]
+        self._state, self._folder = state, state.fixtures.scratch.folder / FOLDER
         self._described: list[Columns] = []
         self._files: list[ClipFile] = []
-        for path in sorted(self._folder.glob("*")):
+        for path in sorted(self._folder.glob(f"{self._recipe}-*")):
             with suppress(InputError, SafetensorError):  # its clips are decoded again
                 self._adopt(path)
 
@@ -97,7 +98,7 @@ class Staging:
 
     def _save(self, described: list[Columns], coded: list[CodedClip]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        part = self._folder / uuid.uuid4().hex
+        part = self._folder / f"{self._recipe}-{uuid.uuid4().hex}"
         if coded:
             # Each file stays open, so a small one is taken into the next.
             small = [file for file in self._files if file.nbytes < pictures.FILE_BYTES // 2]

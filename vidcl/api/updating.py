@@ -147,12 +147,14 @@ class _Task:
         if pool:
             digests = np.array([row.digest for row in pool], np.uint64)
             state.unlabelled.add(digests, pool_described["features"], {row.digest: Origin.of(row) for row in pool})
-        learn_described(state, described, labels, self.update.new_classes)
+        # Pictures alone change no score, so a calibration stays.
+        if learns := bool(read or pool or self.update.relabelled or self.update.new_classes):
+            learn_described(state, described, labels, self.update.new_classes)
         keep_pictures(state, staging.pictures)
         self.update.unlabelled = len(pool)
         self.update.pictured = len(set(state.pictures.digests.tolist()) & {row.digest for row in lacking})
         self.update.first_pictures = not held and bool(state.pictures.files)
-        if not (read or self.update.relabelled or pool or self.update.pictured or self.update.new_classes):
+        if not (learns or self.update.pictured):
             return self._with_names_of_known()
         state = self._end(state, offered)
         examples = state.examples() if len(state.unlabelled) else None

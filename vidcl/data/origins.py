@@ -1,6 +1,7 @@
 """Where a model's clips came from, so that users can find, mend and remove them when the files are gone."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vidcl.data.manifest import WHOLE, Row
+
+
+def full_path(path: str | os.PathLike[str]) -> str:
+    """Links are not followed: those of git-annex and DVC lead to names that mean nothing to people."""
+    return os.path.abspath(path)  # noqa: PTH100
 
 
 class Origin(NamedTuple):
@@ -23,7 +29,7 @@ class Origin(NamedTuple):
     @classmethod
     def of(cls, row: Row) -> "Origin":
         start, end = (None, None) if row.span == WHOLE else row.span[:2]
-        path = str(row.path.resolve()) if row.path and not row.is_copy else ""
+        path = full_path(row.path) if row.path and not row.is_copy else ""
         return cls(row.name, row.group, path, start, end, row.file_digest)
 
 
