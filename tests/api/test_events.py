@@ -18,7 +18,7 @@ from support import command, tiny_config
 
 from vidcl import InputError, Learner
 from vidcl.api.events import detection
-from vidcl.api.events.judging import Judge
+from vidcl.api.events.encoding import WindowEncoder
 from vidcl.data import generated
 from vidcl.data.clips import Clips
 from vidcl.data.codecs import encode
@@ -129,17 +129,17 @@ def test_shared_work_gives_the_features_of_a_clip(video_store, rng, changes):
     own = {"model.segments": 8, "augment.crop": "multiscale"}
     state = (Learner(overrides=SMALL) if changes is None else Learner(tiny_config(video_store, own | changes))).state
     frames = rng.integers(0, 256, (40, 40, 50, 3), np.uint8)
-    judge, samples = Judge(state), [Sample(tick, pixels) for tick, pixels in enumerate(frames)]
+    encoder, samples = WindowEncoder(state), [Sample(tick, pixels) for tick, pixels in enumerate(frames)]
     for window in (slice(0, 32), slice(8, 40), slice(35, 40)):
         alone = state.embedder.features(Clips.of(ClipList([encode(frames[window], "raw")])))
-        assert torch.allclose(judge._features(samples[window]), alone, atol=1e-5)
+        assert torch.allclose(encoder.features(samples[window]), alone, atol=1e-5)
 
 
 def test_an_encoder_of_single_frames_sees_each_once(video_store, rng, encoded):
-    judge = Judge(Learner(tiny_config(video_store, {"model.freeze": "all", "model.segments": 8})).state)
+    encoder = WindowEncoder(Learner(tiny_config(video_store, {"model.freeze": "all", "model.segments": 8})).state)
     samples = [Sample(tick, pixels) for tick, pixels in enumerate(rng.integers(0, 256, (48, 16, 16, 3), np.uint8))]
     for start in (0, 8, 16):
-        judge._features(samples[start : start + 32])
+        encoder.features(samples[start : start + 32])
     assert encoded == [8, 2, 2]
 
 

@@ -52,6 +52,17 @@ def test_a_pipe_that_carries_a_file_loses_nothing_however_slowly_it_is_read(tmp_
 
 
 @needs_pipes
+@pytest.mark.parametrize("flags", ["", "faststart", "frag_keyframe+empty_moov"])
+def test_a_large_mp4_file_can_be_piped_wherever_its_index_is(tmp_path, flags):
+    path = videos.write(
+        tmp_path / "a.mp4", 100, "mjpeg", pixels="yuvj420p", size=(240, 320), muxing={"movflags": flags or "0"}
+    )
+    assert path.stat().st_size > 2**16  # more than FFmpeg buffers
+    with cameras.pipe(tmp_path / "pipe", path.read_bytes()) as pipe:
+        assert shown(watch(pipe)) == list(range(100))
+
+
+@needs_pipes
 def test_a_clock_that_restarts_in_a_pipe_runs_on(tmp_path):
     parts = [videos.write(tmp_path / "a.ts", first=first).read_bytes() for first in (0, 50)]
     with cameras.pipe(tmp_path / "pipe", b"".join(parts)) as pipe:
@@ -59,7 +70,7 @@ def test_a_clock_that_restarts_in_a_pipe_runs_on(tmp_path):
 
 
 @needs_pipes
-def test_a_live_source_that_has_run_on_is_taken_up_at_its_newest_key_frame(tmp_path, monkeypatch):
+def test_a_live_source_that_has_run_on_is_taken_up_at_its_newest_key_frame(tmp_path, monkeypatch, capsys):
     now, made = [0.0], []
     for module in (receiver, watching):
         monkeypatch.setattr(module, "monotonic", lambda: now[0])
@@ -74,6 +85,7 @@ def test_a_live_source_that_has_run_on_is_taken_up_at_its_newest_key_frame(tmp_p
     assert shown(later) == [sample.tick for sample in later] == [10, *range(96, 106)]
     assert not any(sample.late for sample in early)
     assert all(sample.late for sample in later[1:])
+    assert "frames are being dropped" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

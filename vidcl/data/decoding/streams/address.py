@@ -19,15 +19,15 @@ _QUICK_START = {"analyzeduration": "1000000"}
 @dataclass(frozen=True)
 class Address:
     name: str  # safe to print
-    target: str = field(repr=False)  # it may hold a password
+    target: str | int = field(repr=False)  # a path, a file descriptor, or a URL that may hold a password
     options: dict[str, str]
     format: str | None = None
     live: bool | None = None  # None where only its pace can tell
-    can_reopen: bool = True
+    is_pipe: bool = False
 
     @property
     def is_http(self) -> bool:
-        return self.target.startswith(("http://", "https://"))
+        return str(self.target).startswith(("http://", "https://"))
 
 
 def stream_address(source: str | os.PathLike[str]) -> Address | None:
@@ -35,10 +35,10 @@ def stream_address(source: str | os.PathLike[str]) -> Address | None:
     if isinstance(source, str) and (url := _URL.fullmatch(source.strip())):
         return _network(url[1].lower(), url[2])
     if source == STANDARD_INPUT:
-        return _pipe("standard input", "fd:", "fd")
+        return _pipe("standard input", 0)
     path = Path(source)
     if path.is_fifo():
-        return _pipe(str(path), str(path.absolute()), "file")
+        return _pipe(str(path), str(path))
     if path.is_char_device():
         return Address(str(path), str(path.absolute()), {}, format="v4l2", live=True)
     if re.search(r":.*@|password=", str(path), re.IGNORECASE) and not path.exists():
@@ -46,9 +46,9 @@ def stream_address(source: str | os.PathLike[str]) -> Address | None:
     return None
 
 
-def _pipe(name: str, target: str, protocol: str) -> Address:
-    options = _QUICK_START | {"format_whitelist": FORMATS, "protocol_whitelist": protocol}
-    return Address(name, target, options, can_reopen=False)
+def _pipe(name: str, target: str | int) -> Address:
+    options = _QUICK_START | {"format_whitelist": FORMATS, "protocol_whitelist": "none"}
+    return Address(name, target, options, is_pipe=True)
 
 
 def _network(scheme: str, rest: str) -> Address:

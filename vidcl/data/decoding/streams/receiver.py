@@ -4,6 +4,7 @@ import errno
 import threading
 from collections import deque
 from collections.abc import Iterator
+from contextlib import ExitStack
 from time import monotonic
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import av
 from vidcl.data.decoding.container import ANY_TAGS, frame_rate, main_stream
 from vidcl.data.decoding.streams.address import Address
 from vidcl.data.decoding.streams.pace import Pace
+from vidcl.data.decoding.streams.pipes import open_pipe
 from vidcl.data.decoding.timeline import Clock
 
 SILENCE_SECONDS = 10.0  # after which a network source counts as lost
@@ -38,7 +40,7 @@ class Receiver:
         self._bytes, self._dropped = 0, False
         self._ended = self._closed = False
         self._changed = threading.Condition()
-        # FFmpeg cannot be interrupted on a silent pipe, so the thread must not keep the program from ending.
+        # A read of a silent pipe cannot be interrupted, so the thread must not keep the program from ending.
         threading.Thread(target=self._run, name="vidcl-receiving", daemon=True).start()
 
     def __iter__(self) -> Iterator[Arrival]:
@@ -74,19 +76,21 @@ class Receiver:
             self._dropped = True
 
     def _run(self) -> None:
-        address, container = self._address, None
-        timeout = SILENCE_SECONDS if address.can_reopen else None
-        try:
-            container = av.open(address.target, "r", address.format, address.options, timeout=timeout, **ANY_TAGS)
-            self._receive(container)
-        except Exception as error:
-            self.failure = error
-        with self._changed:
-            self._ended = True
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._closed)
-        if container:
-            container.close()
+        with ExitStack() as stack:
+            try:
+                self._receive(stack.enter_context(self._open(stack)))
+            except Exception as error:
+                self.failure = error
+            with self._changed:
+                self._ended = True
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._closed)
+
+    def _open(self, stack: ExitStack) -> av.container.InputContainer:
+        address = self._address
+        source = open_pipe(address.target, stack) if address.is_pipe else str(address.target)
+        timeout = None if address.is_pipe else SILENCE_SECONDS
+        return av.open(source, "r", address.format, address.options, timeout=timeout, **ANY_TAGS)
 
     def _receive(self, container: av.container.InputContainer) -> None:
         stream = main_stream(container)

@@ -4,6 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import chain, count
+from math import inf
 from time import monotonic, sleep
 
 import av
@@ -19,6 +20,7 @@ from vidcl.errors import InputError
 from vidcl.progress import say
 
 LATE_SECONDS = 2.0  # a live frame that has waited longer is marked as late
+QUIET_SECONDS = 600.0  # between two messages about dropped frames
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 15.0
 
 
@@ -33,6 +35,7 @@ class Watcher:
         self.live = address.live if live is None else live
         self._tick = 0  # the next one
         self._late, self._received = False, 0.0  # of the packet that is being decoded
+        self._complained = -inf
         self._resume: Arrival | None = None  # the packet that begins the next run
 
     def __iter__(self) -> Iterator[Sample | None]:
@@ -46,7 +49,7 @@ class Watcher:
             if self._tick > before:
                 latest, wait = self._received, FIRST_RETRY_SECONDS
             # A first connection that fails is taken for a wrong address. A recording cannot be picked up again.
-            if not (self._tick and address.can_reopen and self.live):
+            if address.is_pipe or not (self._tick and self.live):
                 if failure or not self._tick:
                     raise InputError(self._cause(failure)) from None  # FFmpeg's own error quotes the address
                 return
@@ -67,6 +70,9 @@ class Watcher:
         origin = 0.0 if latest is None else self._tick / self._rate + first.received - latest
         display, self._resume = Display(stream, self._short_side), first
         while start := self._resume:
+            if start.after_gap and monotonic() - self._complained > QUIET_SECONDS:
+                self._complained = monotonic()
+                say(f"{self._address.name}: frames are being dropped, as this machine does not keep up with it.")
             self._tick = max(self._tick + start.after_gap, round((origin + start.seconds) * self._rate))
             may_jump = bool(self._address.live) or clock_may_jump(stream.container)
             clock = Clock(1 / frame_rate(stream), may_jump, self._tick / self._rate)
@@ -111,7 +117,9 @@ class Watcher:
         if failure is None:
             return "no frame can be decoded"
         if not isinstance(failure, av.FFmpegError):
-            return str(failure) if isinstance(failure, InputError) else f"it cannot be read ({type(failure).__name__})"
+            return (
+                str(failure) if isinstance(failure, InputError | OSError) else f"it failed ({type(failure).__name__})"
+            )
         if self._address.format == "v4l2":
             return f"not a camera that can be read ({failure.strerror})"
         if isinstance(failure, av.error.ExitError):
