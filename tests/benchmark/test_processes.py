@@ -38,9 +38,16 @@ TWO_RANKS = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"
 TWO_RANKS += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", ROOT / "tools" / "train.py"]
 
 
-def sabotage(folder, number):
-    (folder / "sabotage.py").write_text(SABOTAGE.format(signal=int(number)))
-    return f"--plugin={folder / 'sabotage.py'}"
+def disturbed(folder, code):
+    """A script that runs `code` and then the command line. As a plugin, the code would make this another run."""
+    (script := folder / "disturbed.py").write_text(f"{code}\nfrom vidcl.cli import main\nmain()\n")
+    return script
+
+
+def run_disturbed(folder, code, words):
+    return subprocess.run(
+        [sys.executable, disturbed(folder, code), *words], capture_output=True, text=True, timeout=300
+    )
 
 
 def outcome(folder):
@@ -56,7 +63,7 @@ def unbroken(video_store, tmp_path_factory):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, 9])
 def test_the_same_command_ends_the_same_after_a_signal(vidcl, video_store, tmp_path, unbroken, number):
     words = "train", *arguments(video_store, {"output": tmp_path / "run"})
-    stopped = run_process(*words, sabotage(tmp_path, number))
+    stopped = run_disturbed(tmp_path, SABOTAGE.format(signal=int(number)), words)
     assert stopped.returncode == (-9 if number == 9 else 128 + number)
     assert "Traceback" not in stopped.stderr
     state = load_file(next((tmp_path / "run" / "checkpoint").glob("state-*")))
@@ -66,9 +73,8 @@ def test_the_same_command_ends_the_same_after_a_signal(vidcl, video_store, tmp_p
 
 
 def test_a_full_disk_is_named_and_costs_nothing(vidcl, video_store, tmp_path, unbroken):
-    (tmp_path / "small_disk.py").write_text("import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (12000, 12000))")
     words = "train", *arguments(video_store, {"output": tmp_path / "run"})
-    stopped = run_process(*words, f"--plugin={tmp_path / 'small_disk.py'}")
+    stopped = run_disturbed(tmp_path, "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (12000, 12000))", words)
     assert stopped.returncode == 1
     assert "free some space" in stopped.stderr
     assert "Traceback" not in stopped.stderr
@@ -118,9 +124,11 @@ def test_a_run_ends_with_its_killed_sweep_and_needs_no_standard_input_for_that(v
 def test_two_ranks_equal_one_process_even_after_a_rank_is_killed(video_store, tmp_path):
     changes = {"model.backbone": "tiny_without_norm", "regularizers": "im+agem", "train.batch_size": 5}
     changes |= {"train.drop_last": False, "memory.selector": "energy", "train.lr": 0.3}
-    launch = TWO_RANKS + arguments(video_store, changes | {"output": tmp_path / "two"})
-    assert subprocess.run([*launch, sabotage(tmp_path, 9)], capture_output=True, timeout=300).returncode
-    resumed = subprocess.run(launch, capture_output=True, text=True, timeout=300)
+    changes |= {"data.evaluate_on": "val", "train.validate_every": 1}
+    words = arguments(video_store, changes | {"output": tmp_path / "two"})
+    killed = [*TWO_RANKS[:-1], disturbed(tmp_path, SABOTAGE.format(signal=9)), "train", *words]
+    assert subprocess.run(killed, capture_output=True, timeout=300).returncode
+    resumed = subprocess.run(TWO_RANKS + words, capture_output=True, text=True, timeout=300)
     assert resumed.returncode == 0, resumed.stderr
     assert resumed.stderr.count("Resuming after 1 of 3") == resumed.stdout.count("Results, plots") == 1
     run(tiny_config(video_store, changes | {"output": str(tmp_path / "one")}))
@@ -133,24 +141,23 @@ def test_two_ranks_equal_one_process_even_after_a_rank_is_killed(video_store, tm
 SIGNAL_IN_SELECTION = """
 import os, signal, time
 import vidcl.benchmark.run
-from vidcl.memory.selectors import SELECTORS
+import vidcl.memory.replay
 
 vidcl.benchmark.run.UNSAVED_SECONDS = 0
 
-def endless(candidates, count, rng):
+def endless(*arguments):
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(1000)
 
-SELECTORS["herding"] = endless
+vidcl.memory.replay.reduce_frames = endless
 """
 
 
 def test_a_signal_during_selection_stops_the_run_at_once_with_its_training_saved(
     vidcl, video_store, tmp_path, unbroken
 ):
-    (tmp_path / "slow.py").write_text(SIGNAL_IN_SELECTION)
     words = "train", *arguments(video_store, {"output": tmp_path / "run"})
-    stopped = run_process(*words, f"--plugin={tmp_path / 'slow.py'}")
+    stopped = run_disturbed(tmp_path, SIGNAL_IN_SELECTION, words)
     assert stopped.returncode == 128 + signal.SIGTERM
     assert load_file(next((tmp_path / "run" / "checkpoint").glob("state-*")))["training/done"] == 3
     vidcl(*words)

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from support import arguments, tiny_config
 
+from vidcl import __version__
 from vidcl.benchmark.run import run
 from vidcl.config import load_config
 from vidcl.data.preparation import prepare
@@ -88,6 +89,10 @@ def test_a_task_file_sets_the_tasks_and_its_leak_is_counted(shapes, tmp_path):
     assert results["split"] == "vCLIMB tasks.pkl"
     assert results["data"]["shared_with_train"] == {"source_videos": 3, "test_clips": 6}
     assert results["memory_holds_all_clips"]
+
+
+def test_the_version_is_printed(vidcl):
+    assert vidcl("--version") == f"vidcl {__version__}\n"
 
 
 def test_joint_learns_every_class_at_once(video_store, tmp_path):

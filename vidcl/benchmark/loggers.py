@@ -41,7 +41,9 @@ class PlainFile(Logger):
         """Keeps the first `entries` lines, which are those that the checkpoint knows of."""
         super().__init__(folder, config)
         self._path = folder / LOG
-        lines = self._path.read_bytes().splitlines(keepends=True) if self._path.is_file() else []
+        # A stranger's link may lead to one of the kernel's endless streams, which pass for empty files.
+        has_lines = self._path.is_file() and self._path.stat().st_size
+        lines = self._path.read_bytes().splitlines(keepends=True) if has_lines else []
         write_bytes(self._path, b"".join(line for line in lines[:entries] if line.endswith(b"\n")))
 
     def log(self, entry: Entry) -> None:
