@@ -31,6 +31,11 @@ class Backbone(ABC):
     def __init__(self, settings: ModelConfig) -> None:
         self.settings, self.name = settings, settings.backbone
 
+    @property
+    def has_int8(self) -> bool:
+        """Whether the encoder that is built on it can run in int8."""
+        return False
+
     def defaults(self) -> dict[str, Any]:
         """The settings that the pretrained weights expect, by dotted key."""
         return {}

@@ -13,6 +13,8 @@ from vidcl.encoders.pixels import Pixels
 from vidcl.errors import InputError
 from vidcl.hardware import autocast
 
+StandIns = dict[nn.Module, nn.Module]  # a module -> one that does its work faster
+
 
 @dataclass(frozen=True)
 class FeatureBlocks:
@@ -55,6 +57,10 @@ class Encoder(nn.Module):
         With `order`, `frames[order]` are the clips, and a frame that a short clip repeats may be encoded once.
         """
         raise NotImplementedError
+
+    def stand_ins(self, dtype: torch.dtype) -> StandIns:
+        """What replaces parts of this encoder in a working copy on an x86 CPU."""
+        return {}
 
     def embed_text(self, prompts: Sequence[str]) -> torch.Tensor:
         """A unit vector for each prompt, [len(prompts), D], in the space of the backbone's own output."""

@@ -15,11 +15,15 @@ class TextTower(nn.Module):
         super().__init__()
         self.transformer = model.text_model
         self.projection = getattr(model, "text_projection", nn.Identity())  # SigLIP's is inside its transformer
+        self._causal = model.config.model_type in ("clip", "xclip")
         self._tokenizer = Tokenizer.from_str(tokenizer_json)
 
     @torch.no_grad()
     def forward(self, prompts: Sequence[str]) -> torch.Tensor:
-        ids = torch.tensor([encoding.ids for encoding in self._tokenizer.encode_batch(list(prompts))])
+        encodings = self._tokenizer.encode_batch(list(prompts))
+        ids = torch.tensor([encoding.ids for encoding in encodings])
+        if self._causal:  # the padding comes after the token that is read, and is most of the work
+            ids = ids[:, : max(sum(encoding.attention_mask) for encoding in encodings)]
         return F.normalize(self.projection(self.transformer(input_ids=ids).pooler_output), dim=1)
 
 

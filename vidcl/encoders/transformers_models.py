@@ -75,6 +75,10 @@ def _quietly() -> Iterator[None]:
 
 
 class TransformersModel(Backbone):
+    @property
+    def has_int8(self) -> bool:
+        return self.settings.temporal == "scene"
+
     def defaults(self) -> dict[str, Any]:
         kind, processor = self._kind(self._published), self._read("preprocessor_config.json")
         vision = self._published.get("vision_config") or self._published
@@ -129,6 +133,9 @@ class TransformersModel(Backbone):
         tower = KINDS[model.config.model_type].tower(model)  # type: ignore[call-arg]
         vision = getattr(model.config, "vision_config", model.config)
         needs = {"size": vision.image_size} | ({"segments": vision.num_frames} if tower.takes_clips else {})
+        repeats_frames = self.settings.temporal == "scene" and isinstance(tower, vision_towers.XClip)
+        if repeats_frames and needs.pop("segments") % self.settings.segments:
+            raise InputError(f"{self.name} needs a model.segments that divides {vision.num_frames}.")
         for key, value in needs.items():
             if getattr(self.settings, key) != value:
                 raise InputError(f"{self.name} needs model.{key}={value}.")

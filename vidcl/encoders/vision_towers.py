@@ -76,15 +76,18 @@ class XClip(VisionTower):
     def forward(self, clips: torch.Tensor) -> torch.Tensor:
         return self.integration(self.projection(self.norm(self._last_tokens(clips)[:, 0])))
 
-    def of_photos(self, photos: torch.Tensor) -> torch.Tensor:
-        """What `forward` gives for clips that repeat one frame, at the cost of that frame alone."""
-        tokens = self.stem(photos)
+    def of_few_frames(self, frames: torch.Tensor, count: int) -> torch.Tensor:
+        """What `forward` gives for clips of `count` frames that are each shown equally often, at the cost of those.
+
+        `frames` is [B * count, 3, H, W].
+        """
+        tokens = self.stem(frames)
         for block in self.blocks:
-            alone = copy.copy(block)  # attention over equal frames gives what it gives over one
-            alone.num_frames = 1  # type: ignore[assignment]
-            tokens = alone(tokens, None)
+            shorter = copy.copy(block)  # attention over repeated frames gives what it gives over one of each
+            shorter.num_frames = count  # type: ignore[assignment]
+            tokens = shorter(tokens, None)
         rows = self.projection(self.norm(tokens[:, 0]))
-        return self.integration(rows.repeat_interleave(self.integration.frames, 0))
+        return self.integration(rows.repeat_interleave(self.integration.frames // count, 0))
 
     def _last_tokens(self, pixels: torch.Tensor) -> torch.Tensor:
         return super()._last_tokens(pixels.transpose(1, 2).flatten(0, 1))

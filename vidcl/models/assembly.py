@@ -8,6 +8,7 @@ from vidcl.encoders.cutting import cut_after
 from vidcl.encoders.descriptor import Descriptor
 from vidcl.encoders.encoder import Encoder, FeatureBlocks, PatchEncoder, PlainEncoder
 from vidcl.encoders.pixels import Pixels
+from vidcl.encoders.scene import SceneEncoder
 from vidcl.encoders.subject.encoder import SubjectEncoder
 from vidcl.encoders.subject.finding import MAP
 from vidcl.encoders.subject.networks import OTHER_RECIPE, Networks
@@ -18,7 +19,7 @@ from vidcl.models.tails import Tail
 
 def check_model(settings: ModelConfig, freeze: str) -> None:
     """Refuse settings that cannot go together, whatever the backbone is."""
-    if settings.temporal in ("descriptor", "subject") and (freeze, settings.tokens) != ("all", "frames"):
+    if settings.temporal in ("descriptor", "subject", "scene") and (freeze, settings.tokens) != ("all", "frames"):
         raise InputError(f"model.temporal={settings.temporal} needs model.freeze=all and model.tokens=frames.")
     if settings.temporal == "descriptor" and (settings.segments < 4 or settings.segments % settings.keyframes):
         raise InputError("model.temporal=descriptor needs model.segments of 4 or more, a multiple of model.keyframes.")
@@ -52,9 +53,10 @@ def divide(backbone: nn.Module, settings: ModelConfig, freeze: str) -> tuple[Enc
 
 def _divide(backbone: nn.Module, settings: ModelConfig, freeze: str) -> tuple[Encoder | None, Tail]:
     encoder: Encoder
-    if settings.temporal == "subject":
-        assert isinstance(backbone, Networks)
-        encoder = SubjectEncoder(backbone, settings)
+    if settings.temporal in ("subject", "scene"):
+        encoder = (
+            SubjectEncoder(backbone, settings) if isinstance(backbone, Networks) else SceneEncoder(backbone, settings)
+        )
         assert encoder.spec.blocks
         return encoder, Tail(settings, encoder.spec.blocks, backbone=None, pixels=None)
     if settings.temporal == "tsm":

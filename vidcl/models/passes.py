@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from vidcl.encoders.encoder import Encoder
+from vidcl.hardware import cpu_suits_onednn, float_type
 from vidcl.models import winograd
 
 WIDE_CHANNELS = 512
@@ -57,9 +58,12 @@ def place(module: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
 
 def working_copy(encoder: Encoder, device: torch.device, dtype: torch.dtype) -> Encoder:
     """The encoder as it runs on `device`. The original keeps its full precision, for saving and exporting."""
-    # Autocast would round these weights again for every batch.
-    products = [layer.weight for layer in encoder.backbone.modules() if type(layer) is nn.Linear]
-    memo: dict[int, object] = {id(weight): nn.Parameter(weight.to(device, dtype), False) for weight in products}
+    stand_ins = encoder.stand_ins(dtype) if device.type == "cpu" and cpu_suits_onednn() else {}
+    memo: dict[int, object] = {id(module): stand_in for module, stand_in in stand_ins.items()}
+    dtype, replaced = float_type(dtype), {layer for module in stand_ins for layer in module.modules()}
+    for layer in encoder.backbone.modules():
+        if type(layer) is nn.Linear and layer not in replaced:  # autocast would round these again for every batch
+            memo[id(layer.weight)] = nn.Parameter(layer.weight.to(device, dtype), False)
     working = copy.deepcopy(encoder, memo | {id(encoder.text_tower): None})
     working.dtype = dtype
     place(working, device, dtype)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vidcl.config.schema import ModelConfig
 from vidcl.data.sampling import spread_frames
-from vidcl.encoders.encoder import Encoder, EncoderSpec, FeatureBlocks
+from vidcl.encoders.encoder import Encoder, EncoderSpec, FeatureBlocks, StandIns
 from vidcl.encoders.subject import flow, movement
 from vidcl.encoders.subject.finding import ASPECT, MAP, find_subject, soft_mask
 from vidcl.encoders.subject.geometry import cut, unit
@@ -40,10 +40,22 @@ def _by_block(weighting: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(weight * share for weight, shares in cues for share in shares.values())
 
 
+def _grey(clips: Tensor) -> Tensor:
+    """From uint8 clips [B, T, H, W, 3] to [B, T, H, W] in 0 to 1. Sums of short integers move the least memory."""
+    red, green, blue = clips.unbind(4)
+    return red.short().add_(green.short()).add_(blue.short()).float().mul_(1 / 765)
+
+
 def _planes(clips: Tensor, count: int) -> Tensor:
     """`count` evenly spaced frames of uint8 clips [B, T, H, W, 3], as [B, count * 3, H, W] in 0 to 1."""
     chosen = spread_frames(clips.shape[1], count).tolist()
-    return clips[:, chosen].permute(0, 1, 4, 2, 3).flatten(1, 2).float() / 255
+    return clips[:, chosen].permute(0, 1, 4, 2, 3).flatten(1, 2).float().mul_(1 / 255)
+
+
+def _resized(images: Tensor, side: int) -> Tensor:
+    """Plane by plane: for three channels, PyTorch picks its kernel, and so its rounding, by the number of threads."""
+    planes = F.interpolate(images.flatten(0, 1)[:, None], (side, side), mode="bilinear")
+    return planes[:, 0].unflatten(0, (-1, images.shape[1]))
 
 
 class SubjectEncoder(Encoder):
@@ -65,6 +77,9 @@ class SubjectEncoder(Encoder):
         self.pose, self.movement = pose, movement.Movement()
         self.segments, self.keyframes = settings.segments, settings.keyframes
 
+    def stand_ins(self, dtype: torch.dtype) -> StandIns:
+        return self.backbone.scene.stand_ins(dtype) | self.backbone.tokens.stand_ins(dtype)
+
     def forward(self, frames: Tensor, order: Tensor | None = None) -> Tensor:
         if order is None:
             return self._describe(frames.unflatten(0, (-1, self.segments)))
@@ -73,15 +88,14 @@ class SubjectEncoder(Encoder):
         return self._describe(frames[order].unflatten(0, (-1, self.segments)))
 
     def _describe(self, clips: Tensor) -> Tensor:
-        red, green, blue = clips.unbind(4)
-        grey = (red.float() + green + blue) / 765
+        grey = _grey(clips)
         small = F.avg_pool2d(grey, grey.shape[2] // MAP).expand(-1, self.segments, -1, -1)
         gain, keys = exposure(small), _planes(clips, self.keyframes)
         scene = self.backbone.scene
         blocks = {"scene": self._scene(keys if scene.frames == self.keyframes else _planes(clips, scene.frames), gain)}
 
         network = self.backbone.tokens
-        middle = F.interpolate(_planes(clips, 1), (network.view_side, network.view_side), mode="bilinear")
+        middle = _resized(_planes(clips, 1), network.view_side)
         with autocast(clips.device, self.dtype):
             look, scores = network.of_view(brighten(middle, gain))
         blocks["look"] = unit(look)
@@ -91,7 +105,7 @@ class SubjectEncoder(Encoder):
         with autocast(clips.device, self.dtype):
             tokens, scores = network.of_crops(crops)
         body = soft_mask(scores, 0.25, 0.65)
-        pose, acting = self.pose(tokens, body)
+        pose, acting = self.pose(tokens, body, self.dtype)
 
         crop = even_out(brighten(F.avg_pool2d(cut(grey, box, 2 * flow.SIDE), 2), gain))
         if clips.shape[1] == 1:
@@ -102,10 +116,10 @@ class SubjectEncoder(Encoder):
         return torch.cat([blocks[name] for name in BLOCKS], 1)
 
     def _scene(self, images: Tensor, gain: Tensor) -> Tensor:
-        margin, side = round(images.shape[3] * (1 - ASPECT) / 2), self.backbone.scene.side
-        centre = brighten(F.interpolate(images[..., margin:-margin], (side, side), mode="bilinear"), gain)
+        margin, side = round(images.shape[3] * (1 - ASPECT) / 2), self.backbone.scene_side
+        centre = brighten(_resized(images[..., margin:-margin], side), gain)
         with autocast(images.device, self.dtype):
-            embedding = self.backbone.scene(centre)
+            embedding = self.backbone.of_scene(centre)
         return unit(embedding)
 
 

@@ -5,9 +5,14 @@ from torch import Tensor
 TYPICAL_LEVEL = 0.3
 
 
+def _mean(images: Tensor) -> Tensor:
+    """[B, 1, 1, 1]. Summed by rows, it rounds alike on any number of threads; the networks would amplify a change."""
+    return images.mean(3, keepdim=True).mean((1, 2), keepdim=True)
+
+
 def exposure(grey: Tensor) -> Tensor:
     """[B]: the gain with which `brighten` lifts a clip's typical level to TYPICAL_LEVEL. It is 1 for a bright clip."""
-    level = (grey + 0.004).log().mean((1, 2, 3)).exp().clamp_max(TYPICAL_LEVEL)
+    level = _mean((grey + 0.004).log()).flatten().exp().clamp_max(TYPICAL_LEVEL)
     return TYPICAL_LEVEL * (1 - level) / ((1 - TYPICAL_LEVEL) * level)
 
 
@@ -19,6 +24,6 @@ def brighten(images: Tensor, gain: Tensor) -> Tensor:
 
 def even_out(images: Tensor) -> Tensor:
     """Give every clip the same mean and contrast."""
-    images = images - images.mean((1, 2, 3), keepdim=True)
-    contrast = images.square().mean((1, 2, 3), keepdim=True).sqrt()
+    images = images - _mean(images)
+    contrast = _mean(images.square()).sqrt()
     return (0.45 + images * (0.22 / (contrast + 0.01))).clamp(0, 1)

@@ -1,6 +1,7 @@
 """The two pretrained networks of the subject encoder, and their adapter."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vidcl.config.schema import ModelConfig
-from vidcl.encoders.backbone import Backbone, Blueprint, output_width, takes_clips
+from vidcl.encoders.backbone import Backbone, Blueprint
+from vidcl.encoders.encoder import StandIns
+from vidcl.encoders.lean.blocks import VitBlock, lean_blocks
+from vidcl.encoders.lean.products import PatchProduct
+from vidcl.encoders.scene import SceneNetwork
 from vidcl.encoders.timm_models import TimmModel
 from vidcl.encoders.transformers_models import TransformersModel
 from vidcl.errors import InputError
@@ -31,6 +36,20 @@ class _Normalise(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """From [B, T * 3, H, W], in 0 to 1, to normalised frames [B * T, 3, H, W]."""
         return (images.reshape(-1, 3, *images.shape[2:]) - self.mean) / self.std
+
+
+class _TwoPrecisions(nn.Module):
+    """The early layers of a working copy, with a second set in fp32 for the whole view.
+
+    The view places the crop, and a crop that rounding has moved changes the features far more than rounding itself.
+    """
+
+    def __init__(self, rounded: Iterable[nn.Module], exact: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.rounded, self.exact = nn.Sequential(*rounded), nn.Sequential(*exact)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.rounded(tokens)
 
 
 class TokenNetwork(nn.Module):
@@ -62,39 +81,32 @@ class TokenNetwork(nn.Module):
 
     def of_view(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """From one frame a clip [B, 3, H, W] to its class token [B, D], and the probe's scores [B, 1, N]."""
-        tokens = self._early(images, self.view_places)
+        layers = self.layers.exact if isinstance(self.layers, _TwoPrecisions) else self.layers
+        tokens = layers(self._embedded(images, self.view_places))
         return self.norm(self.last_layers(tokens)[:, 0]).float(), self._probed(tokens, frames=1)[1]
 
     def of_crops(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """From [B, T * 3, H, W] to patch tokens [B, T, N, D], and the probe's scores [B, T, N]."""
-        return self._probed(self._early(images, self.crop_places), frames=images.shape[1] // 3)
+        return self._probed(self.layers(self._embedded(images, self.crop_places)), frames=images.shape[1] // 3)
 
-    def _early(self, images: Tensor, places: Tensor) -> Tensor:
-        return self.layers(F.pad(self.patches(self.normalise(images)).flatten(2).mT, (0, 0, 1, 0)) + places)
+    def stand_ins(self, dtype: torch.dtype) -> StandIns:
+        blocks, early = [*self.layers, *self.last_layers], len(self.layers)
+        if not all(map(VitBlock.fits, blocks)):
+            return {}
+        lean = lean_blocks(VitBlock, blocks, dtype, class_only=early < len(blocks))
+        exact = lean_blocks(VitBlock, blocks[:early], torch.float32, class_only=False)
+        return {
+            self.patches: PatchProduct(self.patches, torch.float32),  # the layers amplify its rounding most
+            self.layers: _TwoPrecisions(lean[:early], exact),
+            self.last_layers: nn.Sequential(*lean[early:]),
+        }
+
+    def _embedded(self, images: Tensor, places: Tensor) -> Tensor:
+        return F.pad(self.patches(self.normalise(images)).flatten(2).mT, (0, 0, 1, 0)) + places
 
     def _probed(self, tokens: Tensor, frames: int) -> tuple[Tensor, Tensor]:
         patches = F.layer_norm(tokens[:, 1:].float(), (self.width,)).unflatten(0, (-1, frames))
         return patches, (patches * self.probe).sum(3) + self.probe_bias
-
-
-class SceneNetwork(nn.Module):
-    """A vision-language model's embedding of the whole view, which can be compared with that of a name."""
-
-    def __init__(self, tower: nn.Module, settings: ModelConfig) -> None:
-        super().__init__()
-        self.tower, self.normalise = tower, _Normalise(settings)
-        self.width, self.frames, self.side = output_width(tower), settings.segments, settings.size
-
-    def forward(self, images: Tensor) -> Tensor:
-        """From [B, T * 3, H, W] to [B, D]. T is `frames`, or 1 for photos."""
-        clips, pixels = images.shape[0], self.normalise(images)
-        if not takes_clips(self.tower):
-            rows = self.tower(pixels)
-        elif images.shape[1] == 3 and (of_photos := getattr(self.tower, "of_photos", None)):
-            rows = of_photos(pixels)
-        else:
-            rows = self.tower(pixels.unflatten(0, (clips, -1)).expand(-1, self.frames, -1, -1, -1).transpose(1, 2))
-        return rows.float().unflatten(0, (clips, -1)).mean(1)
 
 
 class Networks(nn.Module):
@@ -104,7 +116,12 @@ class Networks(nn.Module):
         if not plain:
             raise InputError(f"model.temporal=subject needs a plain ViT, not {settings.backbone}. {OTHER_RECIPE}")
         self.text_tower = tower._modules.pop("text_tower", None)
-        self.tokens, self.scene = TokenNetwork(vit, settings), SceneNetwork(tower, scene)
+        self.tokens, self.scene = TokenNetwork(vit, settings), SceneNetwork(tower, scene.segments)
+        self.scene_side, self.normalise_scene = scene.size, _Normalise(scene)
+
+    def of_scene(self, images: Tensor) -> Tensor:
+        """From [B, T * 3, H, W] to [B, D]."""
+        return self.scene(self.normalise_scene(images), images.shape[0])
 
 
 class SubjectAndScene(Backbone):
@@ -117,6 +134,10 @@ class SubjectAndScene(Backbone):
         self._vit = TimmModel(settings.model_copy(update={"size": vit.published_size()}))
         changes = {"backbone": settings.scene, "pretrained": bool(settings.pretrained), "segments": settings.keyframes}
         self._scene = settings.model_copy(update=changes)
+
+    @property
+    def has_int8(self) -> bool:
+        return True
 
     def defaults(self) -> dict[str, Any]:
         return self._vit.defaults()

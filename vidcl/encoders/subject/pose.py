@@ -1,6 +1,7 @@
 """Describing the subject's pose, and how it changes, from the patch tokens [B, K, N, D] of a few key frames."""
 
 import math
+from itertools import combinations
 
 import torch
 import torch.nn.functional as F
@@ -11,9 +12,12 @@ from vidcl.encoders.subject.geometry import lattice, shares, unit
 
 def _unlikeness(tokens: Tensor) -> Tensor:
     """[B, K, N, K]: how unlike each token is to its best match in each frame. A mere shift does not count."""
-    _, frames, count, _ = tokens.shape
-    rows = F.normalize(tokens, dim=3).flatten(1, 2)
-    return (1 - (rows @ rows.mT).view(-1, frames, count, frames, count).amax(4)).clamp_min(0.02)
+    frames = F.normalize(tokens, dim=3).unbind(1)
+    best = [[torch.ones_like(frames[0][..., 0])] * len(frames) for _ in frames]
+    for earlier, later in combinations(range(len(frames)), 2):  # one product serves both directions
+        cosines = frames[earlier] @ frames[later].mT
+        best[earlier][later], best[later][earlier] = cosines.amax(2), cosines.amax(1)
+    return (1 - torch.stack([torch.stack(matches, 2) for matches in best], 1)).clamp_min(0.02)
 
 
 def _pooled(weights: Tensor, values: Tensor) -> Tensor:
@@ -28,13 +32,14 @@ class Pose(nn.Module):
         self.widths = {"subject": width, "parts": 2 * width, "changed": width, "upright": width}
         self.register_buffer("detectors", torch.randn(width, 2 * width, generator=torch.Generator().manual_seed(0)))
 
-    def forward(self, tokens: Tensor, mask: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+    def forward(self, tokens: Tensor, mask: Tensor, dtype: torch.dtype) -> tuple[dict[str, Tensor], Tensor]:
         """The blocks of features, and weights [B, K, N] of the parts of the subject that change."""
         unlike, body = _unlikeness(tokens), mask + 0.01
         new = unlike[..., 0]  # what the first key frame did not show
         subject, acting = _pooled(shares(body), tokens), shares(body * new**4)
         # Taking the subject's mean token away leaves what it does, more than who it is.
-        detected = (F.normalize(tokens - subject[:, None, None], dim=3) @ self.detectors - 1).relu()
+        own = F.normalize(tokens - subject[:, None, None], dim=3)
+        detected = (own.to(dtype) @ self.detectors.to(dtype)).float().sub_(1).relu_()
         height = lattice(math.isqrt(tokens.shape[2]), tokens)[..., 1].flatten()
         height = height - (acting * height).sum((1, 2), keepdim=True)
         blocks = {
