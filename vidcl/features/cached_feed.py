@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,6 +17,7 @@ from vidcl.encoders.encoder import Encoder
 from vidcl.features.cache import DiskCache, cache_key
 from vidcl.features.feeds import Feed
 from vidcl.features.fingerprint import fingerprint
+from vidcl.features.lanes import Lanes
 from vidcl.hardware import memory_capacity, send
 from vidcl.models.network import Batch
 from vidcl.models.passes import working_copy
@@ -68,16 +69,23 @@ class CachedFeed(Feed):
     def __init__(self, loader: Loader, encoder: Encoder, dtype: torch.dtype, views: int, disk: DiskCache) -> None:
         super().__init__(loader, encoder.spec.backbone_frames)
         self._original, self._dtype, self._views = encoder, dtype, views
-        self._shelf = _Shelf(disk, self.device)
+        self._shelf, self._lanes = _Shelf(disk, self.device), Lanes(self.device)
+        self._clips_a_lane = self.clips_a_pass
+        self.clips_a_pass *= self._lanes.count
+        self._working: Encoder | None = None
+        self._copying = threading.Lock()
         self._keys: WeakKeyDictionary[ClipSource, dict[tuple[object, ...], str]] = WeakKeyDictionary()
 
-    @cached_property
+    @property
     def _encoder(self) -> Encoder:
-        return working_copy(self._original, self.device, self._dtype)
+        with self._copying:
+            if self._working is None:
+                self._working = working_copy(self._original, self.device, self._dtype)
+            return self._working
 
     @cached_property
     def fingerprint(self) -> bytes:
-        return fingerprint(self._encoder, self.loader)
+        return fingerprint(self._original, self._encoder, self.loader)
 
     def request(
         self, clips: Clips, rng: np.random.Generator | None = None, mirror: bool = False
@@ -94,15 +102,17 @@ class CachedFeed(Feed):
         passes = self._passes(np.flatnonzero([rows is None for rows in found]), views)
         reads = [read(numbers) for numbers in passes]
 
+        def encode(numbers: np.ndarray, frames: Callable[[], Frames]) -> None:
+            for number in numbers:  # an earlier batch or another process may have encoded it since the request
+                found[number] = self._shelf.get(keys[number])
+            if missing := [number for number in numbers.tolist() if found[number] is None]:
+                wanted = frames if len(missing) == len(numbers) else read(np.array(missing))
+                for number, rows in zip(missing, self._encode(wanted(), len(missing)), strict=True):
+                    found[number] = rows
+                    self._shelf.put(keys[number], rows)
+
         def finish() -> Batch:
-            for numbers, frames in zip(passes, reads, strict=True):
-                for number in numbers:  # an earlier batch or another process may have encoded it since the request
-                    found[number] = self._shelf.get(keys[number])
-                if missing := [number for number in numbers.tolist() if found[number] is None]:
-                    wanted = frames if len(missing) == len(numbers) else read(np.array(missing))
-                    for number, rows in zip(missing, self._encode(wanted(), len(missing)), strict=True):
-                        found[number] = rows
-                        self._shelf.put(keys[number], rows)
+            self._lanes.run([partial(encode, *each) for each in zip(passes, reads, strict=True)])
             inputs = torch.cat([rows for rows in found if rows is not None])
             return Batch(inputs, None, send(clips.labels, self.device))
 
@@ -113,7 +123,7 @@ class CachedFeed(Feed):
 
     def _passes(self, missing: np.ndarray, views: np.ndarray) -> list[np.ndarray]:
         """The missing clips in groups that the encoder takes at once. The loader cannot mix test and training views."""
-        tested, size = views[missing] == TEST_VIEW, self.clips_a_pass
+        tested, size = views[missing] == TEST_VIEW, self._clips_a_lane
         kinds = missing[tested], missing[~tested]
         return [kind[start : start + size] for kind in kinds for start in range(0, len(kind), size)]
 

@@ -35,8 +35,11 @@ def _response(encoder: Encoder, loader: Loader) -> list[str]:
 
 
 @torch.no_grad()
-def fingerprint(encoder: Encoder, loader: Loader) -> bytes:
-    """Covers the weights, the precision, the kind of device, the code and the preprocessing."""
+def fingerprint(original: Encoder, encoder: Encoder, loader: Loader) -> bytes:
+    """Covers the weights, the precision, the kind of device, the code and the preprocessing.
+
+    `encoder` is the working copy of `original`, whose weights it may hold in a form that cannot be read back.
+    """
     settings = {
         "versions": [__version__, torch.__version__],
         "layers": repr(encoder),
@@ -46,7 +49,8 @@ def fingerprint(encoder: Encoder, loader: Loader) -> bytes:
         "response": _response(encoder, loader),
     }
     digest = hashlib.sha256(json.dumps(settings).encode())
-    for name, tensor in [*encoder.named_parameters(), *encoder.named_buffers()]:
-        digest.update(name.encode())
-        digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    for name, tensor in [*original.named_parameters(), *original.named_buffers()]:
+        if not name.startswith("text_tower."):
+            digest.update(name.encode())
+            digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return digest.digest()
