@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 import shlex
 
 import pytest
@@ -64,3 +65,8 @@ def test_links_lead_somewhere(path):
         if anchor:
             headings = re.findall(r"^#+ (.*)", PAGES[target], re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_api_reference_is_up_to_date():
+    written = runpy.run_path(str(ROOT / "tools" / "api_reference.py"))["page"]()
+    assert page("api.md") == written, "Run tools/api_reference.py."

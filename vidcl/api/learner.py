@@ -91,6 +91,7 @@ class Learner:
 
     @property
     def config(self) -> Config:
+        """Every setting of the model's recipe."""
         return self.state.config
 
     @property
@@ -100,7 +101,7 @@ class Learner:
 
     @property
     def steps(self) -> list[Step]:
-        """The changes that led to this model, the first first, each with the held-out accuracy after it."""
+        """The changes that led to this model, the earliest first, each with the held-out accuracy after it."""
         return list(self.state.ledger.steps)
 
     def clips(self) -> list[LearntClip]:

@@ -133,6 +133,7 @@ def _keys(model: type[BaseModel]) -> list[str]:
 
 
 def load_config(name: str | Path, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Config:
+    """Read a YAML file or a bundled config. `overrides` are `key=value` strings, or values by dotted key."""
     path = find_config(name)
     changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
     settings = merge({"name": path.stem}, read_settings(path))

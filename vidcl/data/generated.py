@@ -75,6 +75,23 @@ def generate(kind: str, folder: Path, train: int, test: int) -> None:
         (folder / "splits" / f"{part}list01.txt").write_text("\n".join(names) + "\n")
 
 
+def write_samples(folder: Path) -> None:
+    """What the tutorial works on: two months of clips with one wrong label, clips to test on, and a long recording."""
+    classes = {"red disc": "RedDisc", "green bar": "GreenBar", "blue disc": "BlueDisc"}
+
+    def clip(name: str, *key: str | int) -> list[np.ndarray]:
+        return draw_clip(classes[name], stream("samples", name, *key))
+
+    for name, month in zip(classes, ("january", "january", "february"), strict=True):
+        for part, count in ((month, 8), ("held-out", 3)):
+            for number in range(1, count + 1):
+                write_video(folder / part / name / f"{number}.mp4", clip(name, part, number))
+    write_video(folder / "february" / "blue disc" / "misfiled.mp4", clip("red disc", "misfiled"))
+    pause = [np.zeros((HEIGHT, WIDTH, 3), np.uint8)] * FRAMES
+    scenes = (clip(name, "recording") + pause for name in ("red disc", "blue disc", "green bar"))
+    write_video(folder / "recording.mp4", [frame for scene in (pause, *scenes) for frame in scene])
+
+
 def ensure_store(kind: str, root: Path) -> None:
     if (root / STORE_FILE).is_file():
         return
