@@ -24,6 +24,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/pymarkdown scan *.md docs
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -85,7 +85,8 @@ def sections() -> Iterator[str]:
     yield function("vidcl.benchmark.run.run", run)
     yield f"### `vidcl.InputError`\n\n{prose(InputError)}\n"
     yield "## Terms\n\n[Methods](methods.md) says which terms each method has, and gives their options.\n"
-    yield from (f"### `{name}`\n\n{prose(term)}\n" for name, term in TERMS.items())
+    # Their equations would be taken for Markdown.
+    yield from (f"### `{name}`\n\n```text\n{inspect.getdoc(term)}\n```\n" for name, term in TERMS.items())
 
 
 def page() -> str:
