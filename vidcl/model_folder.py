@@ -85,16 +85,26 @@ def reuse_file(folder: Path, entry: Mapping[str, str], others: Iterable[Path] = 
     return False
 
 
-def add_file(folder: Path, role: str, content: bytes | Path, others: Iterable[Path] = ()) -> dict[str, str]:
-    """Put tensors, or a copy of a clip file, into the folder unless `reuse_file` can."""
-    digest = file_hash(content) if isinstance(content, Path) else hashlib.sha256(content).hexdigest()
+def _hash_of(pieces: Sequence[memoryview]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def add_file(
+    folder: Path, role: str, content: Sequence[memoryview] | Path, others: Iterable[Path] = ()
+) -> dict[str, str]:
+    """Put the pieces of a file of tensors, or a copy of a clip file, into the folder unless `reuse_file` can."""
+    digest = file_hash(content) if isinstance(content, Path) else _hash_of(content)
     entry = {"name": f"{role}-{digest[:16]}{'.h5' if isinstance(content, Path) else '.safetensors'}", "sha256": digest}
     if not reuse_file(folder, entry, others):
         with replacing(folder / entry["name"]) as partial:
             if isinstance(content, Path):
                 link_or_copy(content, partial)
             else:
-                partial.write_bytes(content)
+                with partial.open("wb") as file:
+                    file.writelines(content)
     return entry
 
 

@@ -55,7 +55,7 @@ class ModelConfig(Section):
     tail_width: Annotated[int, Field(ge=4, le=4096, multiple_of=4)] = 128
     tokens: Literal["frames", "patches"] = "frames"
     text: bool = False
-    temporal: Literal["tsn", "tsm", "descriptor", "subject"] = "tsn"
+    temporal: Literal["tsn", "tsm", "descriptor", "subject", "scene"] = "tsn"
     scene: str | None = None
     segments: Annotated[int, Field(ge=1, le=256)] = 8
     keyframes: Annotated[int, Field(ge=1, le=256)] = 8
@@ -130,7 +130,7 @@ class TrainConfig(Section):
     schedule: Literal["step", "cosine"] = "step"
     milestones: list[PositiveInt] = []
     lr_decay: PositiveFloat = 0.1
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     compile: Literal["auto", "cuda-graphs"] | bool = "auto"
     workers: PositiveInt | None = None

@@ -6,29 +6,19 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 
 from vidcl import __version__
 from vidcl.config import Config, build, differences
 from vidcl.config.loading import merge
 from vidcl.engine.judging import Judgement
 from vidcl.engine.migrations import to_current_version
-from vidcl.engine.parts import Tensors, prefixed, section
+from vidcl.engine.parts import prefixed, section
 from vidcl.engine.state import State, fixtures_fit
+from vidcl.engine.tensor_files import file_pieces
 from vidcl.errors import DamagedError, InputError
 from vidcl.methods import refuse_unused
 from vidcl.model_folder import PICTURES, VERSION, Record, add_file, checked_file, reuse_file
-
-
-def _pack(tensors: Tensors) -> bytes:
-    """safetensors refuses tensors that share memory, as tied weights do, so those are copied."""
-    packed, storages = {}, set()
-    for name, tensor in tensors.items():
-        plain = tensor.detach().cpu().contiguous()
-        storage = plain.untyped_storage().data_ptr()
-        packed[name] = plain.clone() if storage in storages else plain
-        storages.add(storage)
-    return save(packed)
 
 
 def write_state(state: State, folder: Path, others: Sequence[Path] = ()) -> Record:
@@ -39,7 +29,7 @@ def write_state(state: State, folder: Path, others: Sequence[Path] = ()) -> Reco
     fixtures, files = state.fixtures, {}
     if fixtures.encoder:
         if not (fixtures.encoder_file and reuse_file(folder, fixtures.encoder_file, others)):
-            fixtures.encoder_file = add_file(folder, "encoder", _pack(fixtures.encoder.state_dict()), others)
+            fixtures.encoder_file = add_file(folder, "encoder", file_pieces(fixtures.encoder.state_dict()), others)
         files["encoder"] = fixtures.encoder_file
     sections = {name: part.state_dict() for name, part in state.parts.items()} | {
         "attachments": state.attachments,
@@ -53,7 +43,7 @@ def write_state(state: State, folder: Path, others: Sequence[Path] = ()) -> Reco
         "tail": state.network.tail.state_dict(),
         "state": prefixed(sections),
     }
-    files |= {role: add_file(folder, role, _pack(tensors)) for role, tensors in contents.items() if tensors}
+    files |= {role: add_file(folder, role, file_pieces(tensors)) for role, tensors in contents.items() if tensors}
     if state.memory.file:
         files["memory"] = add_file(folder, "memory", state.memory.file.path)
     files |= {f"{PICTURES} {n}": add_file(folder, PICTURES, path) for n, path in enumerate(state.pictures.paths())}
@@ -78,7 +68,7 @@ def read_state(config: Config, folder: Path, record: Record, like: State | None 
         if shared and shared.ledger.erasures != record["erasures"]:
             state.fixtures.feed.let_go()  # it may hold the features of clips that were forgotten since
         if not shared and (encoder := state.fixtures.encoder):
-            encoder.load_state_dict(files["encoder"])
+            encoder.load_state_dict(files["encoder"], assign=True)  # mapped from the file, not copied
             state.fixtures.encoder_file = record["files"].get("encoder")
         state.network.tail.load_state_dict(files.get("tail", {}))
         for name, part in state.parts.items():

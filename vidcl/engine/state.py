@@ -21,7 +21,7 @@ from vidcl.features.embedding import Embedder
 from vidcl.features.examples import Examples
 from vidcl.features.feeds import Feed, PixelFeed
 from vidcl.features.nonsense import Nonsense
-from vidcl.hardware import DTYPES, choose_device, choose_precision
+from vidcl.hardware import DTYPES, choose_device, choose_precision, float_type
 from vidcl.memory.base import Scratch
 from vidcl.memory.pictures import Pictures
 from vidcl.memory.unlabelled import Unlabelled
@@ -49,7 +49,7 @@ class Fixtures:
 
 def _build(config: Config, blueprint: Blueprint | None, scratch: Scratch) -> tuple[Fixtures, ClipNetwork]:
     backbone, device = find_backbone(config.model), choose_device(config.train.device)
-    precision = choose_precision(config.train.precision, device, backbone.trusts_cpu_bf16)
+    precision = choose_precision(config.train.precision, device, backbone.trusts_cpu_bf16, backbone.has_int8)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(draw_seed(stream(config.seed, "initial weights")))
         if blueprint is None:
@@ -58,7 +58,7 @@ def _build(config: Config, blueprint: Blueprint | None, scratch: Scratch) -> tup
             module = backbone.architecture(blueprint)
         encoder, tail = divide(module, config.model, frozen_part(config))
     network = ClipNetwork(config.model, tail)
-    network.place(device, DTYPES[precision])
+    network.place(device, float_type(DTYPES[precision]))
     loader = Loader(config.model.segments, Augmenter(config.augment, config.model.size), device, config.train.workers)
     feed: Feed = PixelFeed(loader)
     if encoder:
