@@ -17,7 +17,8 @@ KNOWN, UNKNOWN = "#1b6e3c", "#a3540b"
 
 def draw_predictions(figure: SubFigure, folder: Path) -> None:
     write_samples(folder)
-    learner, files = Learner(), [folder / "held-out" / name / "1.mp4" for name in ("red disc", "green bar", "blue disc")]
+    learner = Learner()
+    files = [folder / "held-out" / name / "1.mp4" for name in ("red disc", "green bar", "blue disc")]
     figure.suptitle("vidcl learn: a new class, without the old videos", fontweight="bold")
     for month, row in zip(("january", "february"), figure.subplots(2, len(files)), strict=True):
         learner.learn(folder / month)
