@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from clouds import BLOCKS, CENTRES, cloud, cues, examples_of, ridge
+from clouds import BLOCKS, CENTRES, WIDTH, cloud, cues, examples_of, ridge
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vidcl.encoders.encoder import FeatureBlocks
 from vidcl.readouts.copies import find_copies
 from vidcl.readouts.doubts import doubt_labels
 
@@ -68,3 +69,8 @@ def test_any_examples_are_all_ranked(rows, by_cues):
     assert sorted(doubts.order.tolist()) == list(range(len(rows)))
     assert ((doubts.doubt >= 0) & (doubts.doubt <= 1)).all()
     assert torch.equal(doubts.copy >= 0, contents.bincount()[contents] > 1)
+
+
+def test_empty_blocks_do_not_make_unlike_clips_copies():
+    features = torch.cat([cloud([4] * 3, seed=8, noise=0.18)[0], torch.zeros(12, 9)], 1)
+    assert not find_copies(features, FeatureBlocks((WIDTH, *[1] * 9))).numel()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from vidcl.data.origins import LearntClip, place
 from vidcl.engine.state import State
 from vidcl.errors import InputError
-from vidcl.readouts import Readout, Ridge
+from vidcl.readouts import Cues, Readout, Ridge
 from vidcl.readouts.doubts import doubt_labels
 
 
@@ -68,8 +68,8 @@ def audit(state: State, count: int | None) -> list[Finding]:
 
 
 def _unfitted_readout(state: State) -> Readout:
-    """The model's own kind if it can leave a recording out. A trained head has learnt the wrong labels by heart."""
+    """The model's own kind if it holds out every recording. A trained head has learnt the wrong labels by heart."""
     chosen, head = state.readouts.chosen, state.network.head
-    if state.method.terms or chosen.needs_every_class:
+    if state.method.terms or not isinstance(chosen, Cues | Ridge):
         return Ridge(Ridge.Options(), head)
     return type(chosen)(chosen.options, head)

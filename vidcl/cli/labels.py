@@ -109,7 +109,7 @@ def _print_audit(findings: Sequence["Finding"], limit: int | None) -> None:
     _print_section("Likeliest wrong labels first:", map(_finding_text, doubted), limit)
     _print_section("Near copies with the same label:", repeats.values(), limit)
     if contradicted or doubted:
-        print("Look at these clips. Mend a label with `vidcl learn --relabel`, or remove a clip with `vidcl forget`.")
+        print("Look at these clips. Mend a label with `vidcl relabel`, or remove a clip with `vidcl forget`.")
 
 
 def _finding_text(finding: "Finding") -> str:

@@ -154,8 +154,9 @@ def _surest(guesses: Tensor, scores: Tensor, classes: Tensor) -> Tensor:
 def _held_out_with_pool(readout: Readout, examples: Examples, unlabelled: Tensor, plain: HeldOut) -> HeldOut:
     """The readout's own held-out scores would flatter: the clips that an example labelled would vouch for it."""
     folds, scores = torch.from_numpy(assign_folds(examples.labels.numpy(), examples.groups)), plain.scores.clone()
-    for fold in folds[folds >= 0].unique():
-        others, held = subset(examples, folds != fold), folds[plain.rows] == fold
+    scored = folds[plain.rows]
+    for fold in scored[scored >= 0].unique():
+        others, held = subset(examples, folds != fold), scored == fold
         readout.fit(others)
         readout.fit(_extended(readout, others, unlabelled))
         scores[held] = readout(examples.features[plain.rows[held]])
