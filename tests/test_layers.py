@@ -7,7 +7,7 @@ from support import ROOT
 # A module may import only those on its own line or below.
 LAYERS = [
     {"__main__"},
-    {"cli"},
+    {"cli", "serve"},
     {"benchmark"},
     {"api"},
     {"engine"},
