@@ -81,6 +81,10 @@ def test_one_stray_window_neither_makes_an_event_nor_breaks_one():
     assert runs([first, second, first, nothing, nothing, first, second], length=1) == [(0, 0, 3), (0, 5, 6), (1, 6, 7)]
 
 
+def test_doubt_between_classes_loses_no_event():
+    assert runs([[0.2, 0.15]] * 3, length=1) == [(0, 0, 3)]
+
+
 def test_a_run_ends_at_a_break_and_can_be_cut_into_parts():
     smoother, sure = Smoother(least=0.25, gap=8), np.ones(1)
     parts = [run for n in range(25) for run in [*smoother.add(Verdict(n, n + 1, sure)), *smoother.cut_off(10)]]

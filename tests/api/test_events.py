@@ -72,14 +72,14 @@ def test_events_are_found_and_blank_and_unknown_stretches_give_none(model, recor
     assert spans(events) == EVENTS
     assert all(0.5 <= event.score <= 1 for event in events)
     assert not list(learner.detect(recording, min_length=2.5))
-    assert not list(learner.detect(recording, min_score=1))
+    assert not list(learner.detect(recording, threshold=1))
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_gives_the_events_of_the_file_that_it_carries(model, recording, tmp_path):
     learner = Learner.load(model)
     with cameras.pipe(tmp_path / "pipe", recording.read_bytes()) as pipe:
-        assert list(learner.detect(pipe)) == list(learner.detect(recording))
+        assert spans(learner.detect(pipe)) == EVENTS
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends a signal")
@@ -132,14 +132,14 @@ def test_shared_work_gives_the_features_of_a_clip(video_store, rng, changes):
     encoder, samples = WindowEncoder(state), [Sample(tick, pixels) for tick, pixels in enumerate(frames)]
     for window in (slice(0, 32), slice(8, 40), slice(35, 40)):
         alone = state.embedder.features(Clips.of(ClipList([encode(frames[window], "raw")])))
-        assert torch.allclose(encoder.features(samples[window]), alone, atol=1e-5)
+        assert torch.allclose(encoder.features([samples[window]]), alone, atol=1e-5)
 
 
 def test_an_encoder_of_single_frames_sees_each_once(video_store, rng, encoded):
     encoder = WindowEncoder(Learner(tiny_config(video_store, {"model.freeze": "all", "model.segments": 8})).state)
     samples = [Sample(tick, pixels) for tick, pixels in enumerate(rng.integers(0, 256, (48, 16, 16, 3), np.uint8))]
     for start in (0, 8, 16):
-        encoder.features(samples[start : start + 32])
+        encoder.features([samples[start : start + 32]])
     assert encoded == [8, 2, 2]
 
 
@@ -171,7 +171,7 @@ def test_each_output_has_the_events_and_keeps_a_label_as_text(vidcl, model, reco
         (["text.mp4", "--live"], "cannot be live"),
         (["text.mp4", "--json", "--csv"], "Choose one"),
         (["text.mp4", "--window", "nan"], "The window must be"),
-        (["text.mp4", "--min-score", "50"], "from 0 to 1"),
+        (["text.mp4", "--threshold", "50"], "from 0 to 1"),
     ],
 )
 def test_bad_input_is_named(vidcl, model, tmp_path, words, cause):

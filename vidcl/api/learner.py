@@ -283,7 +283,7 @@ class Learner:
         source: Where,
         window: float = Detecting.window,
         min_length: float = Detecting.min_length,
-        min_score: float = Detecting.min_score,
+        threshold: float = Detecting.threshold,
         live: bool | None = None,
     ) -> Iterator[Event]:
         """The events in a long video or a stream, each soon after it has ended (docs/detecting.md).
@@ -293,20 +293,20 @@ class Learner:
                 input. Only a string can be one of the last two.
             window: the seconds that the model sees at a time. About the length of the clips that it learnt is best.
             min_length: the seconds of the shortest event.
-            min_score: the least score of an event, from 0 to 1.
+            threshold: how likely it must be that one of the classes is occurring, from 0 to 1.
             live: whether a stream may lose frames to keep up, and is connected to again. By default its pace decides.
         """
-        return Detector(self.state, Detecting(window, min_length, min_score)).events(source, live)
+        return Detector(self.state, Detecting(window, min_length, threshold)).events(source, live)
 
     def evaluate_events(
         self,
         segments: Where,
         window: float = Detecting.window,
         min_length: float = Detecting.min_length,
-        min_score: float = Detecting.min_score,
+        threshold: float = Detecting.threshold,
     ) -> EventScores:
         """Score what `detect` finds against a list of segments, which must mark every event in its videos."""
-        return evaluate_events(self.state, Path(segments), Detecting(window, min_length, min_score))
+        return evaluate_events(self.state, Path(segments), Detecting(window, min_length, threshold))
 
     def embed(self, paths: Clip | Iterable[Clip], frame_folders: bool | None = None) -> Embeddings:
         """The names and the feature vectors of clips, given as for `predict`. The model need not have learnt yet."""

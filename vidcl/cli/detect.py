@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from vidcl.cli.models import FalseAlarms, load_learner
-from vidcl.cli.options import AsJson, EventWindow, MinLength, MinScore, Model, Plugins, chosen
+from vidcl.cli.options import AsJson, EventWindow, MinLength, Model, Plugins, Threshold, chosen
 from vidcl.errors import InputError, Stopped
 
 
@@ -22,7 +22,7 @@ def detect(
     as_vtt: Annotated[bool, Option("--vtt", help="Print WebVTT subtitles.")] = False,
     window: EventWindow = None,
     min_length: MinLength = None,
-    min_score: MinScore = None,
+    threshold: Threshold = None,
     live: Annotated[
         bool | None, Option(help="Whether a stream may lose frames to keep up. By default its pace decides.")
     ] = None,
@@ -45,7 +45,7 @@ def detect(
     from vidcl.api.events.detection import Detector
     from vidcl.api.events.settings import Detecting
 
-    settings = Detecting(**chosen(window=window, min_length=min_length, min_score=min_score))
+    settings = Detecting(**chosen(window=window, min_length=min_length, threshold=threshold))
     detector = Detector(load_learner(model, plugins, false_alarms).state, settings)
     events = detector.events(source, live, show_progress=True)
     if as_csv:

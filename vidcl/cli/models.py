@@ -15,10 +15,10 @@ from vidcl.cli.options import (
     Everything,
     FrameFolders,
     MinLength,
-    MinScore,
     Model,
     Overrides,
     Plugins,
+    Threshold,
     chosen,
     run_plugins,
 )
@@ -137,7 +137,7 @@ def evaluate(
     events: Annotated[bool, Option("--events", help="Score `detect` against a list of segments.")] = False,
     window: EventWindow = None,
     min_length: MinLength = None,
-    min_score: MinScore = None,
+    threshold: Threshold = None,
     frame_folders: FrameFolders = None,
     everything: Everything = False,
     false_alarms: FalseAlarms = None,
@@ -147,14 +147,14 @@ def evaluate(
     from vidcl.cli.event_printing import report_event_scores
     from vidcl.cli.printing import LISTED, print_evaluation
 
-    detecting = chosen(window=window, min_length=min_length, min_score=min_score)
+    detecting = chosen(window=window, min_length=min_length, threshold=threshold)
     if events and html:
         raise InputError("--html shows wrong clips, and does not go with --events.")
     if events:
         scores = load_learner(model, plugins, false_alarms).evaluate_events(data, **detecting)
         return report_event_scores(scores, as_json, None if everything else LISTED)
     if detecting:
-        raise InputError("--window, --min-length and --min-score go with --events.")
+        raise InputError("--window, --min-length and --threshold go with --events.")
     evaluation = load_learner(model, plugins, false_alarms).evaluate(data, frame_folders, html)
     if as_json:
         print(json.dumps(asdict(evaluation)))

@@ -12,7 +12,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")
 Everything = Annotated[bool, Option("--all", help="List every class and every skipped file.")]
 EventWindow = Annotated[float | None, Option(help="The seconds that the model sees at a time; by default 4.")]
 MinLength = Annotated[float | None, Option(help="The seconds of the shortest event; by default 1.")]
-MinScore = Annotated[float | None, Option(help="The least score of an event; by default 0.5.")]
+Threshold = Annotated[float | None, Option(help="How likely it must be that a class is occurring; by default 0.5.")]
 FrameFolders = Annotated[
     bool | None, Option(help="Read every subfolder of numbered images as one clip, or none. By default, by their look.")
 ]

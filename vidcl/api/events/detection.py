@@ -21,8 +21,8 @@ from vidcl.engine.state import State
 from vidcl.errors import InputError, Stopped
 from vidcl.progress import say, tracking
 
-HOLDING_SHARE = 0.5  # of the least score: an event lasts while its class has that much
 FEWEST_TICKS = 4  # in a stretch that is judged
+MOST_WINDOWS_AT_ONCE = 16  # of a file. A stream's are not held back.
 LIVE_PART_SECONDS = 30.0  # a longer event of a live source is reported in parts, so that it is not kept back
 
 
@@ -31,7 +31,7 @@ class Event:
     label: str
     start: float  # seconds from the first frame
     end: float
-    score: float  # from 0 to 1
+    score: float  # how likely the label is, from 0 to 1
 
 
 class Detector:
@@ -79,15 +79,16 @@ class Detector:
     def _events(self, samples: Iterable[Sample | None], duration: float) -> Iterator[Event]:
         for run in self._runs(samples):
             start, end = round(run.start / self._rate, 3), round(min(run.end / self._rate, duration), 3)
-            if end - start >= self._settings.min_length - 1e-6 and run.score >= self._settings.min_score:
+            if end - start >= self._settings.min_length - 1e-6:
                 yield Event(self._state.classes[run.label], start, end, round(run.score, 4))
 
     def _runs(self, samples: Iterable[Sample | None]) -> Iterator[Run]:
         settings, step = self._settings, self._length // STEPS_A_WINDOW
         shortest = int(max(min(step, settings.min_length * self._rate), FEWEST_TICKS))
-        smoother = Smoother(HOLDING_SHARE * settings.min_score, gap=step)
+        smoother = Smoother(settings.threshold, gap=step)
+        at_once = 1 if isinstance(samples, Watcher) else min(self._state.embedder.batch_size, MOST_WINDOWS_AT_ONCE)
         try:
-            for verdict in Judge(self._state).verdicts(windows(samples, self._length, shortest)):
+            for verdict in Judge(self._state).verdicts(windows(samples, self._length, shortest), at_once):
                 yield from smoother.add(verdict)
                 if isinstance(samples, Watcher) and samples.live:
                     yield from smoother.cut_off(max(LIVE_PART_SECONDS, settings.min_length) * self._rate)

@@ -29,12 +29,17 @@ class WindowEncoder:
         self._rows: dict[int, torch.Tensor] = {}
 
     @torch.no_grad()
-    def features(self, samples: Sequence[Sample]) -> torch.Tensor:
-        """[1, D], as `predict` would have them for a clip of these frames. Windows must come in order."""
-        shown = [samples[number] for number in spread_frames(len(samples), self._segments)]
-        frames = _renew(self._resized, shown, lambda new: map(self._resize, new))
-        if not self._per_frame:
-            return self._state.embedder.features(Clips.of(ClipList([join_frames(frames)])))
+    def features(self, windows: Sequence[Sequence[Sample]]) -> torch.Tensor:
+        """A row for each window, as `predict` would have it for a clip of its frames. Windows must come in order."""
+        shown = [[samples[number] for number in spread_frames(len(samples), self._segments)] for samples in windows]
+        if self._per_frame:
+            return torch.cat(list(map(self._from_rows, shown)))
+        return self._state.embedder.features(Clips.of(ClipList([join_frames(self._frames(each)) for each in shown])))
+
+    def _frames(self, shown: list[Sample]) -> list[CodedClip]:
+        return _renew(self._resized, shown, lambda new: map(self._resize, new))
+
+    def _from_rows(self, shown: list[Sample]) -> torch.Tensor:
         rows = torch.stack(_renew(self._rows, shown, self._encode))[segment_frames(len(shown), self._segments)]
         if self._encoder:  # the tail is still to come
             return self._state.network.encode(Batch(rows, None, labels=rows.new_zeros(1))).mean(1)
@@ -47,7 +52,7 @@ class WindowEncoder:
         return encode(frame.numpy(), "raw")
 
     def _encode(self, samples: list[Sample]) -> torch.Tensor:
-        stills = Clips.of(ClipList([self._resized[sample.tick] for sample in samples]))
+        stills = Clips.of(ClipList(self._frames(samples)))
         if not self._encoder:
             return self._state.embedder.features(stills)
         return self._state.fixtures.feed.request(stills)().inputs[:: self._segments]  # a still fills every segment

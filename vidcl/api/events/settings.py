@@ -14,13 +14,13 @@ WINDOW_LIMITS = 0.5, 120.0
 class Detecting:
     window: float = 4.0  # seconds that the model sees at a time
     min_length: float = 1.0  # seconds; a shorter event is not reported
-    min_score: float = 0.5
+    threshold: float = 0.5  # how likely it must be that one of the classes is occurring
 
     def __post_init__(self) -> None:
         if not WINDOW_LIMITS[0] <= self.window <= WINDOW_LIMITS[1]:
             raise InputError("The window must be from {:g} to {:g} seconds long.".format(*WINDOW_LIMITS))
-        if not (self.min_length >= 0 and 0 <= self.min_score <= 1):
-            raise InputError("The least length of an event cannot be negative, and its least score is from 0 to 1.")
+        if not (self.min_length >= 0 and 0 <= self.threshold <= 1):
+            raise InputError("The least length of an event cannot be negative, and the threshold is from 0 to 1.")
 
 
 def ticks_a_window(segments: int) -> int:

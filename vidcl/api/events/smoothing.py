@@ -22,8 +22,10 @@ class Run:
 
 
 class Smoother:
-    """Each moment gets the mean scores of the windows that cover it, and belongs to the best class if that reaches
-    `least`. A run bridges up to `gap` ticks of anything else."""
+    """Each moment gets the mean scores of the windows that cover it. A run bridges `gap` ticks of anything else.
+
+    A moment belongs to its best class if all classes together pass `least`, so doubt between two loses no event.
+    """
 
     def __init__(self, least: float, gap: int) -> None:
         self._least, self._gap = least, gap
@@ -60,7 +62,7 @@ class Smoother:
 
     def _vote(self, scores: np.ndarray, start: int, end: int) -> None:
         label = int(scores.argmax())
-        if scores[label] <= self._least:
+        if scores.sum() <= self._least:
             return
         labels = [run.label for run in self._open]
         if label in labels:
