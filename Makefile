@@ -15,7 +15,7 @@ test: .venv/.installed-dev
 test-lowest: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install --python $(LOWEST) --resolution lowest-direct -e ".[onnx,pytorchvideo,tensorboard]"
+	$(BIN)/uv pip install --python $(LOWEST) --resolution lowest-direct -e ".[onnx,pytorchvideo,serve,tensorboard]"
 	$(BIN)/uv pip install --python $(LOWEST) -e ".[dev]"
 	HF_HUB_CACHE=$(LOWEST)/hub $(LOWEST)/bin/python -c "import timm; timm.create_model('resnet18.a1_in1k', True)"
 	$(LOWEST)/bin/python -m pytest

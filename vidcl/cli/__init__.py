@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from vidcl import __version__
-from vidcl.cli import cache, detect, editing, experiments, labels, models, prepare, samples
+from vidcl.cli import cache, detect, editing, experiments, labels, models, prepare, samples, serve
 from vidcl.cli.allocator import keep_freed_memory
 from vidcl.cli.escaping import EscapingStream
 from vidcl.errors import InputError, Stopped
@@ -30,7 +30,7 @@ _EXPERIMENTS = experiments.train, experiments.sweep, experiments.report
 _MODELS = models.learn, models.predict, models.evaluate, models.calibrate, models.export, models.inspect
 _EDITS = editing.rename, editing.relabel, editing.forget, editing.upgrade, editing.undo, editing.share
 _LABELS = labels.audit, labels.suggest
-for command in (*_MODELS, detect.detect, *_LABELS, *_EDITS, *_EXPERIMENTS, cache.cache, samples.samples):
+for command in (*_MODELS, detect.detect, serve.serve, *_LABELS, *_EDITS, *_EXPERIMENTS, cache.cache, samples.samples):
     app.command()(command)
 
 
