@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from vidcl.encoders.encoder import FeatureBlocks
 from vidcl.features.examples import Examples
 from vidcl.readouts.calibration import Evidence, calibrate
-from vidcl.readouts.regression import Regression, assign_folds
+from vidcl.readouts.fitting import fit_regression
+from vidcl.readouts.regression import Setting, assign_folds
 from vidcl.readouts.ridge import Ridge
 
 
@@ -28,11 +29,11 @@ def clusters(counts, seed, width=60, spread=2.0):
 @pytest.mark.parametrize("width", [5, 60])
 def test_both_forms_solve_the_weighted_least_squares_problem(width):
     features, labels = clusters([3, 9, 20], 1, width)
-    regression = Regression(features.double(), torch.eye(3).double()[labels], labels)
-    weight = regression.solve(0.7)
-    weight, bias = weight.clone().requires_grad_(), regression.bias(weight).requires_grad_()
-    errors = (features.double() @ weight + bias - torch.eye(3)[labels]).square().sum(1)
-    loss = (errors * 32 / 3 / labels.bincount()[labels]).sum() + 0.7 * weight.square().sum()
+    examples = Examples(features, labels, np.arange(32), 3, FeatureBlocks((width,)))
+    weight, bias = (part.double().requires_grad_() for part in fit_regression(examples, Setting((1.0,), 0.7))[:2])
+    errors = (features.double() @ weight.T + bias - torch.eye(3)[labels]).square().sum(1)
+    variance = features.var(0, correction=0).sum()  # the penalty is for features that are scaled to a variance of 1
+    loss = (errors * 32 / 3 / labels.bincount()[labels]).sum() + 0.7 * variance * weight.square().sum()
     assert all(part.abs().max() < 1e-4 for part in torch.autograd.grad(loss, [weight, bias]))
 
 

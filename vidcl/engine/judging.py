@@ -15,6 +15,7 @@ from vidcl.readouts.calibration import Calibration, Evidence, calibrate, calibra
 from vidcl.readouts.neighbours import Neighbours
 
 HELD_OUT = "the stored features of training clips, each scored by a fit that left its group out"
+SAMPLED = "the stored features of a sample of training clips, each scored by a fit that left its group out"
 EXEMPLARS = "the memory's exemplars, which the network was trained on, so it is optimistic"
 DISTANCES = "the distances between stored recordings, since too few can be held out"
 OFTEN = 0.2  # of a class's clips
@@ -45,6 +46,10 @@ class Judgement:
         return cls(Calibration(**record["calibration"]), record["recall"]["classes"], record["recall"]["basis"])
 
 
+def _is_sample(held_out: HeldOut, examples: Examples) -> bool:
+    return examples.judged_clips is not None and 0 < len(held_out.rows) < len(examples)
+
+
 def _recall(held_out: HeldOut, examples: Examples) -> list[float | None]:
     labels = examples.labels[held_out.rows]
     right = labels[held_out.scores.argmax(1) == labels].bincount(minlength=examples.classes).tolist()
@@ -55,14 +60,20 @@ def _recall(held_out: HeldOut, examples: Examples) -> list[float | None]:
 def _confusions(held_out: HeldOut, examples: Examples) -> list[tuple[int, int, float]]:
     """The mistakes that are made often, the worst first."""
     labels, taken = examples.labels[held_out.rows].tolist(), held_out.scores.argmax(1).tolist()
-    totals, mistakes = Counter(labels), Counter(pair for pair in zip(labels, taken, strict=True) if pair[0] != pair[1])
-    shares = [(true, other, count / totals[true]) for (true, other), count in mistakes.items() if count > 1]
+    groups = examples.groups[held_out.rows.numpy()]
+    wrong = [row for row in zip(labels, taken, groups.tolist(), strict=True) if row[0] != row[1]]
+    totals, mistakes = Counter(labels), Counter(row[:2] for row in wrong)
+    # A sample may have one recording of a class, and what happens to that says little about the class.
+    cases = Counter(row[:2] for row in set(wrong)) if _is_sample(held_out, examples) else mistakes
+    shares = [(*pair, count / totals[pair[0]]) for pair, count in mistakes.items() if cases[pair] > 1]
     return sorted((row for row in shares if row[2] >= OFTEN), key=lambda row: -row[2])
 
 
 def _recordings(examples: Examples, rows: torch.Tensor | slice = slice(None)) -> np.ndarray:
-    pairs = np.stack([examples.labels[rows].numpy(), torch.from_numpy(examples.groups)[rows].numpy()])
-    return np.bincount(np.unique(pairs, axis=1)[0], minlength=examples.classes)
+    """How many each class has."""
+    ids, group = np.unique(torch.from_numpy(examples.groups)[rows].numpy(), return_inverse=True)
+    pairs = np.unique(examples.labels[rows].numpy() * len(ids) + group)
+    return np.bincount(pairs // max(len(ids), 1), minlength=examples.classes)
 
 
 def _sample(count: int) -> slice:
@@ -83,13 +94,17 @@ def judge_on_groups(
     """`temperature` is used when too few classes have a second recording to hold out."""
     recordings = _recordings(examples)
     judgement, calibration = Judgement(recordings=recordings.tolist()), Calibration(temperature)
+    if _is_sample(held_out, examples):
+        basis, can_be_held_out = SAMPLED, recordings[recordings > 1]
+    else:
+        basis, can_be_held_out = HELD_OUT, _recordings(examples, held_out.rows)
     # With under two held-out recordings a class, many are parts of one recording that went unrecognised, and flatter.
-    if neighbours and _recordings(examples, held_out.rows).sum() >= 2 * np.count_nonzero(recordings):
+    if neighbours and can_be_held_out.sum() >= 2 * np.count_nonzero(recordings):
         scores, rows = (part[_sample(len(held_out.rows))] for part in held_out)
         known = Evidence(scores, neighbours.across_groups(rows, examples.groups))
-        calibration = calibrate(known, examples.labels[rows], HELD_OUT)
+        calibration = calibrate(known, examples.labels[rows], basis)
         recall, confusions = _recall(held_out, examples), _confusions(held_out, examples)
-        judgement = replace(judgement, recall=recall, basis=HELD_OUT, confusions=confusions)
+        judgement = replace(judgement, recall=recall, basis=basis, confusions=confusions)
     elif neighbours and len(np.unique(examples.groups)) > 1:
         # The nearest other recording is now mostly of another class, so only what is stranger than that is flagged.
         rows = torch.arange(len(examples))[_sample(len(examples))]

@@ -137,7 +137,7 @@ def refit(state: State) -> None:
     """Fit the readouts. What was fitted or calibrated before is void, since the network or the classes have changed."""
     state.judgement, state.neighbours = Judgement(), None
     state.network.head.seen_classes = len(state.classes)
-    if (examples := state.examples()) is None:
+    if (examples := state.examples(to_refit=True)) is None:
         return
     main, pool = state.readouts.chosen, state.unlabelled.features
     if main.needs_every_class and (lacking := set(range(examples.classes)) - set(examples.labels.tolist())):

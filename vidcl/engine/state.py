@@ -22,6 +22,7 @@ from vidcl.features.examples import Examples
 from vidcl.features.feeds import Feed, PixelFeed
 from vidcl.features.nonsense import Nonsense
 from vidcl.hardware import DTYPES, choose_device, choose_precision, float_type
+from vidcl.memory.bank import FeatureBank
 from vidcl.memory.base import Scratch
 from vidcl.memory.pictures import Pictures
 from vidcl.memory.unlabelled import Unlabelled
@@ -165,18 +166,23 @@ class State:
         distances = torch.cat([neighbours(part) for part in features.cpu().split(1024)]) if neighbours else None
         return Evidence(readout(features).cpu(), distances)
 
-    def examples(self) -> Examples | None:
-        """What the readouts are fitted to. None for a model without a memory."""
-        examples = self.memory.examples(self.embedder, len(self.classes))
-        if examples is None:
+    def examples(self, to_refit: bool = False) -> Examples | None:
+        """What the readouts are fitted to. None for a model without a memory.
+
+        Those `to_refit` the model's own readouts are quicker to fit to, and may get held-out scores for only a sample.
+        """
+        examples: Examples | None
+        if to_refit and isinstance(self.memory, FeatureBank):
+            half = all(readout.takes_half for readout in self.readouts.all.values())
+            examples = self.memory.examples_to_refit(self.embedder, len(self.classes), half)
+        elif (examples := self.memory.examples(self.embedder, len(self.classes))) is None:
             return None
         return replace(examples, names=self.names.of(self.classes, self.fixtures.encoder), digests=self.memory.digests)
 
     def stored_neighbours(self) -> Neighbours | None:
-        if (
-            self.neighbours is None
-            and (stored := self.memory.stored_features(self.embedder)) is not None
-            and len(stored)
-        ):
-            self.neighbours = Neighbours(stored, self.nonsense.features(self.embedder), self.network.tail.blocks)
+        if self.neighbours is None:
+            memory = self.memory
+            stored = memory.features if isinstance(memory, FeatureBank) else memory.stored_features(self.embedder)
+            if stored is not None and len(stored):
+                self.neighbours = Neighbours(stored, self.nonsense.features(self.embedder), self.network.tail.blocks)
         return self.neighbours

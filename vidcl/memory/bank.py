@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,15 @@ from vidcl.data.clips import Clips
 from vidcl.data.recordings import find_recordings, is_stated, signatures
 from vidcl.errors import InputError
 from vidcl.features.embedding import Embedder
-from vidcl.features.examples import Examples
+from vidcl.features.examples import MANY_CLIPS, Examples
+from vidcl.features.workings import Workings
 from vidcl.memory.base import Memory, Scratch, group_numbers
 
 Columns = dict[str, torch.Tensor]  # a row a clip
+JUDGED_CLIPS = 2000  # of a bank with many clips
+# A large bank saves its large columns in shards, by the first bits of the digest, so that an update changes few.
+SHARDED, SHARD_BYTES = ("features", "signatures"), 8_000_000
+SHARD, WORKINGS = "shard", "workings"
 
 
 def fair_share(labels: np.ndarray, capacity: int, per_class: bool = False) -> np.ndarray:
@@ -41,6 +47,15 @@ def describe(clips: Clips, features: torch.Tensor) -> Columns:
     }
 
 
+def _rows_of_both(first: torch.Tensor, second: torch.Tensor, rows: np.ndarray) -> torch.Tensor:
+    """`torch.cat([first, second])[rows]`, without the copy in between."""
+    if not len(second):
+        return first[rows]
+    taken = second.numpy().take(rows - len(first), axis=0, mode="clip")
+    taken[rows < len(first)] = first.numpy()[rows[rows < len(first)]]
+    return torch.from_numpy(taken)
+
+
 class FeatureBank(Memory):
     """Rows are sorted by their clips' digests: an order that is random, and the same however they arrived."""
 
@@ -49,6 +64,12 @@ class FeatureBank(Memory):
     def __init__(self, config: Config, scratch: Scratch, device: torch.device) -> None:
         super().__init__(config, scratch, device)
         self._columns: Columns = {}
+        self._workings = Workings()
+
+    @property
+    def features(self) -> torch.Tensor:
+        """In 16 bits, as they are kept."""
+        return self._columns["features"]
 
     @property
     def labels(self) -> np.ndarray:
@@ -62,6 +83,7 @@ class FeatureBank(Memory):
         """The columns are replaced and never changed, so copies share them."""
         twin = copy.copy(self)
         twin.settings = copy.deepcopy(self.settings, memo)
+        twin._workings = copy.copy(self._workings)
         return twin
 
     @classmethod
@@ -91,10 +113,12 @@ class FeatureBank(Memory):
             "groups": torch.from_numpy(group_numbers(groups)),
             "stated": torch.tensor([is_stated(group) for group in groups], dtype=torch.bool),
         }
-        if self._columns:
-            columns = {name: torch.cat([new, self._columns[name]]) for name, new in columns.items()}
-        kept = self._staying(columns["digests"].numpy().view(np.uint64), columns["labels"].numpy())
-        self._columns = {name: column[kept] for name, column in columns.items()}
+        old = self._columns or {name: column[:0] for name, column in columns.items()}
+        kept = self._staying(
+            np.concatenate([described["digests"].numpy().view(np.uint64), self.digests]),
+            np.concatenate([labels, self.labels]),
+        )
+        self._columns = {name: _rows_of_both(new, old[name], kept) for name, new in columns.items()}
 
     def has_room_for(self, digests: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """A mask of the clips that `add` would keep, were they new. The others need not be decoded."""
@@ -113,23 +137,52 @@ class FeatureBank(Memory):
         return np.isin(digests, self.digests)
 
     def stored_features(self, embedder: Embedder) -> torch.Tensor:
-        return self._columns["features"].float()
+        return self.features.float()
 
     def examples(self, embedder: Embedder, classes: int) -> Examples:
+        return self._examples(self.features.float(), embedder, classes)
+
+    def examples_to_refit(self, embedder: Embedder, classes: int, half: bool) -> Examples:
+        """The examples for the model's own readouts, which start from the last fit's workings and leave their own.
+
+        That is worth it only with many clips, and needs readouts that take their features in `half` precision.
+        """
+        if len(self.labels) <= MANY_CLIPS or not half:
+            self._workings = Workings()
+            return self.examples(embedder, classes)
+        examples = self._examples(self.features, embedder, classes)
+        return replace(examples, workings=self._workings, judged_clips=JUDGED_CLIPS)
+
+    def _examples(self, features: torch.Tensor, embedder: Embedder, classes: int) -> Examples:
         codes, groups, stated = (self._columns[name].numpy() for name in ("signatures", "groups", "stated"))
         # One part of a recording says nothing about how the model does on another recording.
         recordings = find_recordings(codes, self.labels, groups, stated, divide=False)
-        features, blocks = self.stored_features(embedder), embedder.network.tail.blocks
-        return Examples(features, self._columns["labels"], recordings, classes, blocks)
+        return Examples(features, self._columns["labels"], recordings, classes, embedder.network.tail.blocks)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
-        return dict(self._columns)
+        state = dict(self._columns)
+        if len(self.labels) > MANY_CLIPS:
+            bits = max((self.features.nbytes // SHARD_BYTES).bit_length(), 1)
+            shard_of = self._columns["digests"] >> (64 - bits)
+            sizes = shard_of.unique_consecutive(return_counts=True)[1].tolist()
+            for name in SHARDED:
+                state |= {f"{SHARD} {number}/{name}": part for number, part in enumerate(state.pop(name).split(sizes))}
+        if self._workings.features is self._columns.get("features"):  # otherwise they are of other clips
+            state |= {f"{WORKINGS}/{name}": tensor for name, tensor in self._workings.tensors.items()}
+        return state
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
-        self._columns = dict(state)
+        self._columns = {name: column for name, column in state.items() if "/" not in name}
+        if shards := sum(name.startswith(SHARD) for name in state) // len(SHARDED):
+            for name in SHARDED:  # NumPy asks for huge pages, and so fills a large array in half the time
+                parts = [state[f"{SHARD} {number}/{name}"].numpy() for number in range(shards)]
+                self._columns[name] = torch.from_numpy(np.concatenate(parts))
+        workings = Workings(dict(state)).section(WORKINGS)
+        self._workings = Workings(workings, self.features, self.digests) if workings else Workings()
 
     def set_labels(self, labels: np.ndarray) -> None:
         if self._columns:
             self._columns = self._columns | {"labels": torch.from_numpy(labels)}
         if not (kept := torch.from_numpy(labels >= 0)).all():
             self._columns = {name: column[kept] for name, column in self._columns.items()}
+            self._workings = Workings()  # taking a clip out of a sum would leave a trace of it in the rounding

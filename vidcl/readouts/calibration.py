@@ -4,7 +4,10 @@ A clip's energy is the higher of two kinds of evidence, brought to one scale: th
 distance to the nearest stored clip. A readout can be sure of a blank picture, and the distance then overrules it.
 """
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -17,6 +20,7 @@ RATE_STEPS = 200  # a threshold is kept for each false-alarm rate that is a mult
 # How far the distance may be favoured over the scores, in standard deviations. The first is the usual value.
 LEANINGS = (0.0, 0.5, -0.5, 1.0, -1.0)
 LEAST_UNKNOWN = 10  # with fewer clips of unlearnt classes, choosing among those would follow noise
+NEGLIGIBLE = -60.0  # as a logit beside one of 0. Far below it, `exp` is slow.
 
 
 class Evidence(NamedTuple):
@@ -64,19 +68,33 @@ class Calibration:
         return self.thresholds.get(rate_key(false_alarms))
 
 
+def least_log_loss(
+    scores: torch.Tensor, labels: torch.Tensor, temperatures: Sequence[float], doubt: float
+) -> tuple[float, float]:
+    """Of `temperatures`, which are sorted, the one with the least class-balanced log loss, and that loss.
+
+    `doubt` is the share of each label that is spread over all classes.
+    """
+    present, weights = scores > ABSENT / 2, class_weights(labels)
+    scores = scores - scores.amax(1, keepdim=True)
+    usual = (scores * present).sum(1) / present.sum(1)
+    expected = (1 - doubt) * scores.gather(1, labels[:, None])[:, 0] + doubt * usual
+
+    @cache
+    def loss(place: int) -> float:
+        logits = (scores / temperatures[place]).clamp_(min=NEGLIGIBLE)
+        return float(((logits.exp_().sum(1).log() - expected / temperatures[place]) * weights).mean())
+
+    # The loss is convex in the inverse of the temperature, so it falls and then rises.
+    best = bisect_left(range(len(temperatures) - 1), True, key=lambda place: loss(place + 1) >= loss(place))
+    return temperatures[best], loss(best)
+
+
 def fit_temperature(scores: torch.Tensor, labels: torch.Tensor) -> tuple[float, float]:
     """The temperature with the least class-balanced log loss, and that loss."""
-    present, weights = scores > ABSENT / 2, class_weights(labels)
-    spread = float(scores[present].std().nan_to_num().clamp_min(1e-6))
+    spread = float(scores[scores > ABSENT / 2].std().nan_to_num().clamp_min(1e-6))
     # Platt's smoothing: n right answers of n support a confidence of (n + 1) / (n + 2), not of 1.
-    doubt = 1 / (len(labels) + 2)
-    losses = {}
-    for temperature in (spread * torch.logspace(-2, 1, 61)).tolist():
-        log_p = (scores / temperature).log_softmax(1)
-        uniform = (log_p * present).sum(1) / present.sum(1)
-        loss = -(1 - doubt) * log_p.gather(1, labels[:, None])[:, 0] - doubt * uniform
-        losses[temperature] = float((loss * weights).mean())
-    return min(losses.items(), key=lambda item: item[1])
+    return least_log_loss(scores, labels, (spread * torch.logspace(-2, 1, 61)).tolist(), 1 / (len(labels) + 2))
 
 
 def calibrate(known: Evidence, labels: torch.Tensor, basis: str, unknown: Evidence | None = None) -> Calibration:

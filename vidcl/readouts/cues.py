@@ -15,33 +15,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vidcl.features.examples import Examples
-from vidcl.readouts.base import HeldOut, Readout, class_weights
-from vidcl.readouts.neighbours import column_scales
-from vidcl.readouts.regression import Regression, assign_folds, selection_sample
+from vidcl.readouts.base import HeldOut, Readout
+from vidcl.readouts.calibration import least_log_loss
+from vidcl.readouts.fitting import fit_regression, precision_for
+from vidcl.readouts.guessing import Prior, guess
+from vidcl.readouts.regression import Setting, held_out_scores
+from vidcl.readouts.search import Sample, searched
 
 PENALTIES = (0.1, 0.3, 1.0)
 UNTESTED_PENALTY = 0.3
 PAIRINGS = 4  # ways to put the halves of different classes together
 EVIDENCE = 50  # a comparison of settings counts as at most this many independent clips
-NAME_SHARPNESS = 20.0  # turns cosines with names into logits
-NAME_ONLY_TRUST = 2.0  # of a class with no clips, which must compete with learnt ones
+TEMPERATURES = torch.logspace(0, -1.8, 13).tolist()
+DOUBT = 0.01  # so that a perfect score is not infinitely sure
 NAMES_FIT = 0.2  # from this trust on, the vision-language model evidently understands the footage
-
-
-def _guess(features: Tensor, names: Tensor) -> Tensor:
-    """Class probabilities from the names alone. The first block of features is in the space of the names."""
-    return (NAME_SHARPNESS * features[:, : names.shape[1]] @ names.T).softmax(1)
-
-
-def _trust(guesses: Tensor, labels: Tensor) -> Tensor:
-    """For each class: the slope of the labels on the guesses, less two standard errors, from 0 to 1."""
-    has_clips, weights = labels.bincount(minlength=guesses.shape[1]) > 0, class_weights(labels)[:, None]
-    x, y = guesses[:, has_clips], F.one_hot(labels, len(has_clips))[:, has_clips].double()
-    x, y = x - (weights * x).mean(0), y - (weights * y).mean(0)
-    spread = (weights * x * x).sum() + 1e-6
-    slope = (weights * x * y).sum() / spread
-    error = ((weights * (y - slope * x).square()).mean() / spread).sqrt()
-    return torch.where(has_clips, (slope - 2 * error).clamp(0, 1), NAME_ONLY_TRUST)
 
 
 def scene_halves(scenes: Tensor, labels: Tensor, groups: np.ndarray) -> Tensor:
@@ -64,52 +51,38 @@ def scene_halves(scenes: Tensor, labels: Tensor, groups: np.ndarray) -> Tensor:
     return halves
 
 
-def _held_out(rows: Tensor, targets: Tensor, labels: Tensor, folds: Tensor, penalties: tuple[float, ...]) -> Tensor:
-    """[penalties, N, C]: each row's prediction by a fit that did not see its fold. Rows of fold -1 are left at 0."""
-    scores = targets.new_zeros(len(penalties), *targets.shape)
-    for fold in folds[folds >= 0].unique():
-        held = folds == fold
-        regression = Regression(rows[~held], targets[~held], labels[~held])
-        for own, penalty in zip(scores, penalties, strict=True):
-            weight = regression.solve(penalty)
-            own[held] = rows[held] @ weight + regression.bias(weight)
-    return scores
+def _beliefs(sample: Sample) -> Tensor:
+    """[weightings, penalties]: how much each candidate counts, by how well it predicts. Empty without a test."""
+    blocks, labels = sample.blocks, sample.labels
+    halves = scene_halves(sample.features[:, : blocks.widths[0]].double(), labels, sample.groups)
+    tested = labels[halves[0] >= 0]
+    if len(tested.unique()) < 2:
+        return torch.zeros(0)
+    targets, losses = F.one_hot(labels).double(), torch.zeros(len(blocks.weightings), len(PENALTIES)).double()
+    for weighting, products, own in zip(blocks.weightings, sample.products(), losses, strict=True):
+        settings = [Setting(weighting, penalty) for penalty in PENALTIES]
+        for half in halves:
+            for place, scores in enumerate(held_out_scores(products, targets, labels, half, settings)):
+                own[place] += least_log_loss(scores.float(), tested, TEMPERATURES, DOUBT)[1] / PAIRINGS
+    return (-min(len(labels), EVIDENCE) * losses).flatten().softmax(0).view_as(losses)
 
 
-def _log_loss(scores: Tensor, labels: Tensor) -> Tensor:
-    """Balanced over classes, at the best temperature, and smoothed so that a perfect score is not infinitely sure."""
-    losses = (
-        F.cross_entropy(scores * s, labels, reduction="none", label_smoothing=0.01) for s in torch.logspace(0, 1.8, 13)
-    )
-    return (torch.stack(list(losses)) * class_weights(labels)).mean(1).min()
-
-
-def _choose(examples: Examples, names_fit: bool) -> tuple[tuple[float, ...], float]:
-    """The blocks' weights and the penalty: a mean of the candidates, each counted by how well it predicts.
+def _choose(examples: Examples, names_fit: bool) -> Setting:
+    """The blocks' weights and the penalty: a mean of the candidates.
 
     The names stay out of the comparison. With good names every candidate predicts well, and any might win.
     """
-    blocks, sample = examples.blocks, selection_sample(examples.labels)
-    features, labels = examples.features[sample].double(), examples.labels[sample].unique(return_inverse=True)[1]
-    halves = scene_halves(features[:, : blocks.widths[0]], labels, examples.groups[sample.numpy()])
-    tested = halves[0] >= 0
-    if len(labels[tested].unique()) < 2:
+    blocks, belief = examples.blocks, searched(examples, "cues", PENALTIES, _beliefs)
+    if not len(belief):
         untested = blocks.named_weighting if names_fit else blocks.untested_weighting
-        return untested or blocks.weightings[0], UNTESTED_PENALTY
-    targets, losses = F.one_hot(labels).double(), torch.zeros(len(blocks.weightings), len(PENALTIES)).double()
-    for weighting, own in zip(blocks.weightings, losses, strict=True):
-        rows = (features - features.mean(0)) * column_scales(features, blocks, weighting)
-        rows = torch.linalg.cholesky(rows @ rows.T + 1e-8 * torch.eye(len(rows)))  # the same products, fewer columns
-        for half in halves:
-            by_penalty = _held_out(rows, targets, labels, half, PENALTIES)
-            own += torch.stack([_log_loss(scores[tested], labels[tested]) for scores in by_penalty]) / PAIRINGS
-    belief = (-min(len(labels), EVIDENCE) * losses).flatten().softmax(0).view_as(losses)
+        return Setting(untested or blocks.weightings[0], UNTESTED_PENALTY)
     weights = belief.sum(1) @ torch.tensor(blocks.weightings).double()
-    return tuple(weights.tolist()), float((belief.sum(0) @ torch.tensor(PENALTIES).double().log()).exp())
+    return Setting(tuple(weights.tolist()), float((belief.sum(0) @ torch.tensor(PENALTIES).double().log()).exp()))
 
 
 class Cues(Readout):
     uses_names = True
+    takes_half = True
     usual_temperature = 0.1
     weight: Tensor
     bias: Tensor
@@ -117,26 +90,20 @@ class Cues(Readout):
     trust: Tensor
 
     def fit(self, examples: Examples) -> HeldOut:
-        features, labels, classes = examples.features.double(), examples.labels, examples.classes
+        features, labels, classes = examples.features, examples.labels, examples.classes
         names = torch.zeros(classes, 1) if examples.names is None else examples.names  # zeros earn no trust
         if not len(labels):
-            self._keep(torch.zeros(features.shape[1], classes), torch.zeros(classes), names, torch.ones(classes))
+            self._keep(torch.zeros(classes, features.shape[1]), torch.zeros(classes), names, torch.ones(classes))
             return HeldOut(torch.zeros(0, classes), labels)
-        guesses = _guess(features, names.double())
-        trust = _trust(guesses, labels)
-        weighting, penalty = _choose(examples, names_fit=bool(trust[labels[0]] > NAMES_FIT))
-        scales, prior = column_scales(features, examples.blocks, weighting), trust * guesses
-        rows, targets = features.mul_(scales), F.one_hot(labels, classes) - prior
-        regression = Regression(rows, targets, labels)
-        weight = regression.solve(penalty)
-        self._keep(scales[:, None] * weight, regression.bias(weight), names, trust)
-        folds = torch.from_numpy(assign_folds(labels.numpy(), examples.groups))
-        scores = _held_out(rows, targets, labels, folds, (penalty,))[0] + prior
-        return HeldOut(scores[folds >= 0].float(), torch.where(folds >= 0)[0])
+        prior = Prior.fitted(features, labels, names.to(precision_for(examples)))
+        setting = _choose(examples, names_fit=bool(prior.trust[labels[0]] > NAMES_FIT))
+        weight, bias, held_out = fit_regression(examples, setting, prior if prior.trust.any() else None)
+        self._keep(weight, bias, names, prior.trust)
+        return held_out
 
     def _keep(self, weight: Tensor, bias: Tensor, names: Tensor, trust: Tensor) -> None:
-        for name, tensor in {"weight": weight.T, "bias": bias, "names": names, "trust": trust}.items():
+        for name, tensor in {"weight": weight, "bias": bias, "names": names, "trust": trust}.items():
             self.register_buffer(name, tensor.float().contiguous())
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.linear(features, self.weight, self.bias) + self.trust * _guess(features, self.names)
+        return F.linear(features, self.weight, self.bias) + self.trust * guess(features, self.names)

@@ -1,12 +1,31 @@
-"""Ridge regression in which every class counts the same, and the folds on which it is judged."""
+"""Ridge regression in which every class counts the same, solved from the products of clips, and its folds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from vidcl.readouts.base import class_weights
 
 FOLDS = 5
 SELECTION_CLIPS = 1000  # settings are compared on about this many clips
+LEAST_A_CLASS = 4
+
+
+@dataclass(frozen=True)
+class Setting:
+    weighting: tuple[float, ...]  # of the blocks of features
+    penalty: float
+    # Give all class vectors one length. A class with few clips has a short one, and loses close calls.
+    aligned: bool = False
+
+
+def alignment(squared_lengths: Tensor, present: Tensor) -> Tensor:
+    """The factors [..., classes] that give each class's vector the mean length of those that are `present`."""
+    lengths = squared_lengths.clamp_min(0).sqrt()
+    return lengths[..., present].mean(-1, keepdim=True) / lengths.clamp_min(1e-9)
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -23,30 +42,51 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return fold_of[group_of]
 
 
-def selection_sample(labels: torch.Tensor) -> torch.Tensor:
-    """The rows on which settings are compared: all of them, or the first few of each class."""
+def selection_sample(labels: Tensor) -> Tensor:
+    """All rows, or the first few of each class."""
     classes = labels.unique()
-    each = max(SELECTION_CLIPS // len(classes), 4) if len(labels) > SELECTION_CLIPS else len(labels)
+    each = max(SELECTION_CLIPS // len(classes), LEAST_A_CLASS) if len(labels) > SELECTION_CLIPS else len(labels)
     return torch.cat([torch.where(labels == label)[0][:each] for label in classes]).sort().values
 
 
-class Regression:
-    """The normal equations of one training set, in whichever of the primal and dual forms is smaller."""
+class DualRegression:
+    """It needs only the products of the clips with each other, which all folds and all penalties share."""
 
-    def __init__(self, features: torch.Tensor, targets: torch.Tensor, labels: torch.Tensor) -> None:
-        weights = class_weights(labels).double()
-        self.centre, self.level = weights @ features / len(labels), weights @ targets / len(labels)
-        roots = weights.sqrt()[:, None]
-        self.rows, self.targets = (features - self.centre).mul_(roots), roots * (targets - self.level)
-        self.dual = len(features) < features.shape[1]
-        self.gram = self.rows @ self.rows.T if self.dual else self.rows.T @ self.rows
+    def __init__(self, products: Tensor, targets: Tensor, labels: Tensor) -> None:
+        self.weights, self.present = class_weights(labels).double(), labels.bincount(minlength=targets.shape[1]) > 0
+        self.shares = self.weights / self.weights.sum()  # of each clip in the centre
+        self.with_centre, self.level = products @ self.shares, self.shares @ targets
+        self.products = products - self.with_centre
+        self.products -= (self.products @ self.shares)[:, None]
+        self.targets = targets - self.level
 
-    def solve(self, penalty: float) -> torch.Tensor:
-        """The weights [D, targets]."""
-        factor = torch.linalg.cholesky(self.gram + penalty * torch.eye(len(self.gram)))
-        if self.dual:
-            return self.rows.T @ torch.cholesky_solve(self.targets, factor)
-        return torch.cholesky_solve(self.rows.T @ self.targets, factor)
+    def solve(self, penalty: float) -> Tensor:
+        """[N, classes]: each class's vector, as a combination of the clips."""
+        penalised = self.products.clone()
+        penalised.diagonal().add_(penalty / self.weights)
+        return torch.cholesky_solve(self.targets, torch.linalg.cholesky(penalised))
 
-    def bias(self, weights: torch.Tensor) -> torch.Tensor:
-        return self.level - self.centre @ weights
+    def finished(self, solution: Tensor, setting: Setting) -> Tensor:
+        if not setting.aligned:
+            return solution
+        fitted = self.targets - setting.penalty / self.weights[:, None] * solution
+        return solution * alignment((solution * fitted).sum(0), self.present)
+
+    def bias(self, solution: Tensor) -> Tensor:
+        return self.level - self.with_centre @ solution
+
+
+def held_out_scores(
+    products: Tensor, targets: Tensor, labels: Tensor, folds: Tensor, settings: Sequence[Setting]
+) -> Iterator[Tensor]:
+    """For each setting, the scores of the rows that have a fold, each from a fit that did not see that fold."""
+    scores = targets.new_zeros(len(settings), *targets.shape)
+    for fold in folds[folds >= 0].unique():
+        held = folds == fold
+        with_rest = products[:, ~held]
+        regression = DualRegression(with_rest[~held], targets[~held], labels[~held])
+        solutions = {penalty: regression.solve(penalty) for penalty in {setting.penalty for setting in settings}}
+        for own, setting in zip(scores, settings, strict=True):
+            solution = regression.finished(solutions[setting.penalty], setting)
+            own[held] = with_rest[held] @ solution + regression.bias(solution)
+    return (own[folds >= 0] for own in scores)
