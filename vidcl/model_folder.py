@@ -33,9 +33,11 @@ from vidcl.files import (
 MANIFEST = "model.json"
 FORMAT, VERSION = "vidcl-model", 3
 HISTORY = 10  # steps that can be undone
-PICTURES = "pictures"
+PICTURES, SHARD, WORKINGS = "pictures", "shard", "workings"
 MAX_FILE_BYTES = 2**40
-_FILE_NAME = re.compile(r"(backbone|encoder|tail|blueprint|state|memory|pictures)-[0-9a-f]{16}\.(safetensors|h5)")
+_FILE_NAME = re.compile(
+    r"(backbone|encoder|tail|blueprint|state|memory|pictures|shard|workings)-[0-9a-f]{16}\.(safetensors|h5)"
+)
 Record = dict[str, Any]
 
 
@@ -111,6 +113,8 @@ def add_file(
 def commit(folder: Path, current: Record, history: Sequence[Record] = ()) -> None:
     """Switch the folder to `current`. `history` has the records before it, the latest first."""
     kept = [record for record in history[:HISTORY] if record.get("erasures", 0) == current.get("erasures", 0)]
+    # Workings are large and only save time, so an undone model makes them again.
+    kept = [record | {"files": {k: v for k, v in record["files"].items() if k != WORKINGS}} for record in kept]
     manifest = {"format": FORMAT, "version": VERSION, "current": current, "history": kept}
     write_json(folder / MANIFEST, manifest | {"checksum": json_hash([current, kept])})
     sweep(folder)

@@ -10,7 +10,6 @@ from vidcl.data.clips import Clips
 from vidcl.engine.ledger import Step
 from vidcl.engine.state import State
 from vidcl.memory import pictures
-from vidcl.readouts.neighbours import column_scales
 
 
 def remap_classes(state: State, old_to_new: np.ndarray) -> None:
@@ -63,14 +62,12 @@ def keep_pictures(state: State, offered: Clips) -> None:
     elif sizes.sum() > room:
         row_of = {digest: row for row, digest in enumerate(state.memory.digests.tolist())}
         rows = np.array([row_of[digest] for digest in clips.column("digest").tolist()])
-        stored, blocks = state.memory.stored_features(state.embedder), state.network.tail.blocks
-        assert stored is not None
-        scales = column_scales(stored, blocks, blocks.weightings[0])
-        temperature = state.judgement.calibration.temperature
+        neighbours, temperature = state.stored_neighbours(), state.judgement.calibration.temperature
+        assert neighbours
 
         def features_and_logits(chosen: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-            features = stored[rows[chosen]]
-            return features * scales, state.evidence_of(features, with_distances=False).scores / temperature
+            features = neighbours.stored[rows[chosen]].float()
+            return features * neighbours.scales, state.evidence_of(features, with_distances=False).scores / temperature
 
         clips = clips[pictures.select(state.memory.labels[rows], sizes, room, features_and_logits, settings.strata)]
     state.pictures.hold(clips, settings.pictures)

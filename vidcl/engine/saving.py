@@ -13,12 +13,25 @@ from vidcl.config import Config, build, differences
 from vidcl.config.loading import merge
 from vidcl.engine.judging import Judgement
 from vidcl.engine.migrations import to_current_version
-from vidcl.engine.parts import prefixed, section
+from vidcl.engine.parts import Tensors, prefixed, section
 from vidcl.engine.state import State, fixtures_fit
 from vidcl.engine.tensor_files import file_pieces
 from vidcl.errors import DamagedError, InputError
 from vidcl.methods import refuse_unused
-from vidcl.model_folder import PICTURES, VERSION, Record, add_file, checked_file, reuse_file
+from vidcl.model_folder import PICTURES, SHARD, VERSION, WORKINGS, Record, add_file, checked_file, reuse_file
+
+
+def _is_apart(role: str) -> bool:
+    return role.startswith((SHARD, WORKINGS))
+
+
+def _by_file(state: Tensors) -> dict[str, dict[str, torch.Tensor]]:
+    """A large bank's shards get a file each, which steps can share, and its workings one that the history drops."""
+    files: dict[str, dict[str, torch.Tensor]] = {}
+    for name, tensor in state.items():
+        role = name.removeprefix("memory/").split("/")[0]
+        files.setdefault(role if _is_apart(role) else "state", {})[name] = tensor
+    return files
 
 
 def write_state(state: State, folder: Path, others: Sequence[Path] = ()) -> Record:
@@ -41,9 +54,11 @@ def write_state(state: State, folder: Path, others: Sequence[Path] = ()) -> Reco
             for key, text in fixtures.blueprint.items()
         },
         "tail": state.network.tail.state_dict(),
-        "state": prefixed(sections),
+        **_by_file(prefixed(sections)),
     }
-    files |= {role: add_file(folder, role, file_pieces(tensors)) for role, tensors in contents.items() if tensors}
+    files |= {
+        role: add_file(folder, role.split()[0], file_pieces(tensors)) for role, tensors in contents.items() if tensors
+    }
     if state.memory.file:
         files["memory"] = add_file(folder, "memory", state.memory.file.path)
     files |= {f"{PICTURES} {n}": add_file(folder, PICTURES, path) for n, path in enumerate(state.pictures.paths())}
@@ -61,6 +76,8 @@ def read_state(config: Config, folder: Path, record: Record, like: State | None 
     try:
         paths = {role: checked_file(folder, entry) for role, entry in record["files"].items()}
         tensors = {role: load_file(path) for role, path in paths.items() if path.suffix == ".safetensors"}
+        for role in filter(_is_apart, paths):
+            tensors["state"] |= tensors.pop(role)
         record, files = to_current_version(record, tensors)
         blueprint = {key: text.numpy().tobytes().decode() for key, text in files.get("blueprint", {}).items()}
         shared = like if like and _has_encoder(like, record, blueprint) and fixtures_fit(like, config) else None

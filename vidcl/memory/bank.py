@@ -16,12 +16,12 @@ from vidcl.features.embedding import Embedder
 from vidcl.features.examples import MANY_CLIPS, Examples
 from vidcl.features.workings import Workings
 from vidcl.memory.base import Memory, Scratch, group_numbers
+from vidcl.model_folder import SHARD, WORKINGS
 
 Columns = dict[str, torch.Tensor]  # a row a clip
 JUDGED_CLIPS = 2000  # of a bank with many clips
 # A large bank saves its large columns in shards, by the first bits of the digest, so that an update changes few.
 SHARDED, SHARD_BYTES = ("features", "signatures"), 8_000_000
-SHARD, WORKINGS = "shard", "workings"
 
 
 def fair_share(labels: np.ndarray, capacity: int, per_class: bool = False) -> np.ndarray:

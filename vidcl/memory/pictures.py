@@ -14,6 +14,7 @@ import torch
 from vidcl.data.clip_file import ClipFile, empty_file_bytes
 from vidcl.data.clips import Clips
 from vidcl.data.codecs import CodedClip, encode_within
+from vidcl.features.pieces import ROWS
 from vidcl.memory.base import Scratch
 from vidcl.memory.selectors import herd_by_energy
 
@@ -22,6 +23,7 @@ CLIP_BYTES = 95_000
 FILE_BYTES, MOST_FILES = 16_000_000, 64  # files grow larger only where there would be more than that many
 META = {"kind": "pictures"}
 SKETCH_WIDTH = 256  # herding is quadratic in a class's clips, so it works on a random projection of the features
+Describe = Callable[[np.ndarray], tuple[torch.Tensor, torch.Tensor]]  # some clips' features and logits
 
 
 def code_pictures(clips: Clips, number: int) -> CodedClip:
@@ -48,24 +50,29 @@ def _file_bytes(budget: int) -> int:
     return max(FILE_BYTES, budget // MOST_FILES)
 
 
-def select(
-    labels: np.ndarray,
-    sizes: np.ndarray,
-    room: int,
-    features_and_logits: Callable[[np.ndarray], tuple[torch.Tensor, torch.Tensor]],
-    strata: int,
-) -> np.ndarray:
+def _sketches_and_logits(rows: np.ndarray, features_and_logits: Describe) -> tuple[torch.Tensor, torch.Tensor]:
+    projection, sketches, logits = None, [], []
+    for start in range(0, len(rows), ROWS):
+        features, own = features_and_logits(rows[start : start + ROWS])
+        if projection is None:
+            projection = torch.randn(features.shape[1], SKETCH_WIDTH, generator=torch.Generator().manual_seed(0))
+        sketches.append(features @ projection)
+        logits.append(own)
+    return torch.cat(sketches), torch.cat(logits)
+
+
+def select(labels: np.ndarray, sizes: np.ndarray, room: int, features_and_logits: Describe, strata: int) -> np.ndarray:
     """A mask of the clips that stay. The classes take turns, each with its best clip by the energy selector."""
     counts = np.bincount(labels)
     # Even with the largest clips, so many turns fit. A class with no more clips than that needs no ranking.
     turns = np.arange(1, counts.max() + 1)
     certain = np.searchsorted(np.minimum(counts, turns[:, None]).sum(1) * sizes.max(), room, "right")
     turn = np.zeros(len(labels), np.int64)
-    for label in np.flatnonzero(counts > certain):
-        rows = np.flatnonzero(labels == label)
-        features, logits = features_and_logits(rows)
-        sketch = features @ torch.randn(features.shape[1], SKETCH_WIDTH, generator=torch.Generator().manual_seed(0))
-        turn[rows[herd_by_energy(sketch, logits, len(rows), strata)]] = np.arange(len(rows))
+    if len(ranked := np.flatnonzero(counts[labels] > certain)):
+        sketch, logits = _sketches_and_logits(ranked, features_and_logits)
+        for label in np.flatnonzero(counts > certain):
+            own = np.flatnonzero(labels[ranked] == label)
+            turn[ranked[own[herd_by_energy(sketch[own], logits[own], len(own), strata)]]] = np.arange(len(own))
     order = np.argsort(turn, kind="stable")
     kept = np.zeros(len(labels), bool)
     kept[order[sizes[order].cumsum() <= room]] = True
