@@ -72,3 +72,9 @@ def test_a_class_known_by_name_is_not_unknown_for_being_far_from_all_clips():
     far = Evidence(torch.eye(2), torch.tensor([5.0, 5.0]))
     assert calibration.energy(far).tolist() == [3, 3]
     assert replace(calibration, without_clips=[1]).energy(far).tolist() == pytest.approx([3, -1], abs=0.01)
+
+
+def test_the_guess_from_names_does_not_depend_on_the_length_of_the_features():
+    features, labels = near_names(10, seed=0)
+    unit, longer = (fitted(length * features, labels, NAMES)(length * features) for length in (1, 10))
+    assert torch.allclose(unit, longer, atol=1e-4)

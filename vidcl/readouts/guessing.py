@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from vidcl.features.pieces import ROWS, product
@@ -12,14 +13,19 @@ NAME_SHARPNESS = 20.0  # turns cosines with names into logits
 NAME_ONLY_TRUST = 2.0  # of a class with no clips, which must compete with learnt ones
 
 
+def _in_space_of(names: Tensor, features: Tensor) -> Tensor:
+    """Unit vectors from the first block of features, which an encoder with a text tower can compare with names."""
+    return F.normalize(features[:, : names.shape[1]].to(names.dtype), dim=1)
+
+
 def guess(features: Tensor, names: Tensor) -> Tensor:
-    """Class probabilities from the names alone. The first block of features is in the space of the names."""
-    return (NAME_SHARPNESS * features[:, : names.shape[1]] @ names.T).softmax(1)
+    """Class probabilities from the names alone."""
+    return (NAME_SHARPNESS * _in_space_of(names, features) @ names.T).softmax(1)
 
 
 def guess_stored(features: Tensor, names: Tensor) -> Tensor:
     """`guess` for features on the CPU, in the precision of the names. It is faster, and cannot be exported."""
-    return product(features[:, : names.shape[1]].to(names.dtype), NAME_SHARPNESS * names).softmax(1)
+    return product(_in_space_of(names, features), NAME_SHARPNESS * names).softmax(1)
 
 
 @dataclass(frozen=True)
