@@ -161,17 +161,26 @@ def test_the_pool_is_reached_only_through_the_ids_of_suggestions(model, shapes, 
         assert server.client.get(f"/review/pool/{blue[0]}/pictures").status_code == 404
 
 
-def test_stopping_interrupts_a_long_survey(january, tmp_path, monkeypatch):
-    def endless(*_):
+def test_stopping_interrupts_a_long_survey_and_a_long_change(model, shapes, tmp_path, monkeypatch, caplog):
+    def endless(*_, **__):
         with tracking("Encoding", 10**9) as advance:
             while not threading.Event().wait(0.01):
                 advance(1)
 
     monkeypatch.setattr(Learner, "suggest", endless)
+    monkeypatch.setattr(Learner, "learn", endless)
     monkeypatch.setattr("vidcl.serve.looking.SURVEY_WAIT_SECONDS", 0.05)
-    with serving(january, pool=tmp_path) as server:
-        assert until(lambda: server.client.get("/review/suggestions").json()["progress"])["total"] == 10**9
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("vidcl-suggesting")]
+    monkeypatch.setattr("vidcl.serve.running.GRACE_SECONDS", 0)
+    before = sorted(model.iterdir())
+    with serving(model, pool=tmp_path) as server, ThreadPoolExecutor() as clients:
+        teaching = clients.submit(teach, server.client, clips_of(shapes, "BlueDisc")[:1], "blue")
+        for route in ("suggestions", "status"):
+            progress = until(lambda route=route: server.client.get(f"/review/{route}").json()["progress"])
+            assert progress["total"] == 10**9
+        server.stop()
+        assert teaching.result().json() == {"detail": "The server is stopping."}
+    assert not [each for each in threading.enumerate() if each.name.startswith(("vidcl-suggesting", "vidcl-changing"))]
+    assert sorted(model.iterdir()) == before and "Traceback" not in caplog.text
 
 
 def test_a_trained_model_is_served_and_taught_too(shapes, tmp_path):
