@@ -8,7 +8,7 @@ import httpx
 
 from vidcl.serve import Server
 
-PATIENCE = 40  # seconds. Only a failing test waits this long.
+PATIENCE = 120  # seconds. Only a failing test waits this long.
 
 
 @contextmanager

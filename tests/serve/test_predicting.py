@@ -1,6 +1,5 @@
 import logging
 import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -51,6 +50,11 @@ def reply_on(connection):
         return response.status, response.read().decode()
 
 
+def hold_the_encoder(server, until_waiting):
+    predictor = server.service.predictor
+    predictor._runner.start(lambda: until(lambda: len(predictor._questions) == until_waiting))
+
+
 def assert_same(answer, prediction):
     assert (answer["label"], answer["unknown"]) == (prediction.label, prediction.unknown)
     assert answer["energy"] == pytest.approx(prediction.energy, abs=1e-3)
@@ -81,32 +85,31 @@ def test_waiting_requests_share_a_batch_and_each_gets_its_own_answer(server, lea
     files = [*clips_of(shapes, "RedDisc")[:3], *clips_of(shapes, "GreenBar")[:3]]
     expected, sizes, real = learner.predict(files, nearest=2), [], Learner.predict
 
-    def held_until_all_wait(self, clips, *others, **options):
-        until(lambda: sizes or len(clips) + len(server.service.predictor._questions) == len(files))
+    def counting(self, clips, *others, **options):
         sizes.append(len(clips))
         return real(self, clips, *others, **options)
 
-    monkeypatch.setattr(Learner, "predict", held_until_all_wait)
+    monkeypatch.setattr(Learner, "predict", counting)
+    hold_the_encoder(server, until_waiting=len(files))
     with ThreadPoolExecutor(len(files)) as clients:
         answers = list(clients.map(lambda n: send(server.client, files[n], top_k=1 + n % 2, nearest=n % 3), range(6)))
-    assert len(sizes) <= 2
+    assert sizes == [len(files)]
     for number, (answer, own) in enumerate(zip((each.json() for each in answers), expected, strict=True)):
         assert_same(answer, replace(own, top=own.top[: 1 + number % 2]))
         assert [each["id"] for each in answer.get("nearest", [])] == [each.id for each in own.nearest[: number % 3]]
 
 
 def test_a_clip_that_fails_in_the_model_fails_no_other_request(server, shapes, monkeypatch, caplog):
-    files, started, real = clips_of(shapes, "RedDisc")[:3], threading.Event(), Learner.predict
+    files, real = clips_of(shapes, "RedDisc")[:3], Learner.predict
     faulty = run_job(Job(files[1]), Settings(1))[0].clip.digest
 
     def failing(self, clips, *others, **options):
-        until(lambda: started.is_set() or len(clips) + len(server.service.predictor._questions) == len(files))
-        started.set()
         if faulty in [clip.digest for clip in clips]:
             raise RuntimeError("a secret cause")
         return real(self, clips, *others, **options)
 
     monkeypatch.setattr(Learner, "predict", failing)
+    hold_the_encoder(server, until_waiting=len(files))
     with ThreadPoolExecutor(len(files)) as clients:
         answers = list(clients.map(lambda file: send(server.guest, file), files))
     assert [answer.status_code for answer in answers] == [200, 500, 200]
