@@ -143,7 +143,7 @@ def test_samples_are_bounded_and_a_search_runs_again_only_for_another_sample():
     for own in (examples, last_less, replace(examples, labels=299 - labels), first_less):
         found = search.searched(own, "mine", (), lambda sample: searches.append(sample) or sample.features[0])
         assert found.equal(own.features[0])
-    assert [(len(sample.labels), len(sample.labels.unique())) for sample in searches] == [(1000, 100)] * 2
+    assert [(len(sample.labels), len(sample.labels.unique())) for sample in searches] == [(1000, 250)] * 2
 
 
 def test_distances_to_many_clips_are_those_between_unit_vectors(monkeypatch):
@@ -157,6 +157,7 @@ def test_distances_to_many_clips_are_those_between_unit_vectors(monkeypatch):
     expected = expected.masked_fill(torch.from_numpy(groups[rows, None] == groups), torch.inf).amin(1)
     assert torch.allclose(stored.across_groups(rows, groups), expected, atol=1e-5)
     monkeypatch.setattr(neighbours, "MOST_PAIRS", 0)
+    monkeypatch.setattr(neighbours, "SKETCH_WIDTH", 256)
     excess = stored.across_groups(rows, groups) / expected - 1
     assert excess.min() > -1e-4 and excess.mean() < 0.005
 

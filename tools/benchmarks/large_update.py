@@ -18,16 +18,18 @@ from vidcl.data.generated import draw_clip, write_video
 
 HERE = Path(__file__).resolve().parent
 TINY = 20, 4  # clips and classes of the model that shows what an update costs at any size
-# It prints the seconds that each of its three steps takes.
+# It prints the seconds that each step takes. The prediction readies the encoder, as in a program that has been running.
 PROGRAM = """
 import sys, time
 from vidcl import Learner
 times = [time.perf_counter()]
 learner = Learner.load(sys.argv[1]); times.append(time.perf_counter())
+learner.predict(sys.argv[2]); times.append(time.perf_counter())
 assert learner.learn(sys.argv[2]).clips == 1; times.append(time.perf_counter())
 learner.save(sys.argv[1]); times.append(time.perf_counter())
 print(*(later - earlier for earlier, later in zip(times, times[1:])))
 """
+STEPS = "load", "predict", "learn", "save"
 WAYS = {"command": ["-m", "vidcl", "learn"], "Python": ["-c", PROGRAM]}
 
 
@@ -83,11 +85,12 @@ def main(
         return
     if clip is None:
         write_video(clip := folder / "clip.mp4", draw_clip("Left", np.random.default_rng(0)))
-    print("| Checkout | Through | Process, s | Peak MB | `load`, s | `learn`, s | `save`, s |\n" + "|---" * 7 + "|")
+    headings = ["Checkout", "Through", "Process, s", "Peak MB", *(f"`{step}`, s" for step in STEPS)]
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for title, checkout, model, label in cases:
         for way in WAYS:
-            seconds, peak, output = update(checkout, model, way, clip, label)
-            steps = [f"{float(step):.2f}" for step in output.split()] if way == "Python" else [""] * 3
+            seconds, peak, output = update(checkout, model, way, clip.resolve(), label)
+            steps = [f"{float(step):.2f}" for step in output.split()] if way == "Python" else [""] * len(STEPS)
             print(f"| {title} | {way} | {seconds:.1f} | {peak / 1e6:.0f} | {' | '.join(steps)} |", flush=True)
 
 

@@ -31,7 +31,7 @@ class Readout(nn.Module):
     needs_every_class: ClassVar[bool] = False  # a class without an example would never be predicted
     needs_trained_head: ClassVar[bool] = False
     uses_names: ClassVar[bool] = False  # so it can have a class that has no clips
-    takes_half: ClassVar[bool] = False  # `fit` can be given features in 16 bits, which spares a copy of them
+    takes_half: ClassVar[bool] = False  # `fit` takes the 16-bit features of a large bank, which spares a copy
     usual_temperature: ClassVar[float] = 1.0  # for a model with no held-out scores to fit one to
 
     def __init__(self, options: Any, head: Head) -> None:

@@ -13,7 +13,7 @@ MUCH_NEARER = 0.8
 FARTHEST = 2.0  # of two unit vectors
 MOST_CONVERTED = 4 * ROWS  # more stored clips stay in the precision that they have, and are shared with the memory
 MOST_PAIRS = 2000 * 3000  # past this, `across_groups` measures only the clips that a sketch finds near
-SKETCH_WIDTH, CANDIDATES = 512, 8
+SKETCH_WIDTH, CANDIDATES = 1024, 24
 
 
 def block_scales(variances: torch.Tensor, blocks: FeatureBlocks, weights: tuple[float, ...]) -> torch.Tensor:
@@ -93,14 +93,15 @@ class Neighbours(nn.Module):
         """The stored clips' points, with their columns given random signs and added up in runs. That keeps products."""
         signs = torch.from_numpy(stream("sketch").choice(np.array([-1, 1], np.float32), len(self.scales)))
 
-        def folded(points: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
-            sums = torch.zeros(len(points), SKETCH_WIDTH)
+        def add_folded(sums: torch.Tensor, points: torch.Tensor, factors: torch.Tensor) -> None:
             for run, own in zip(points.split(SKETCH_WIDTH, 1), factors.split(SKETCH_WIDTH), strict=True):
                 sums[:, : len(own)].addcmul_(run, own)
-            return sums
 
-        sketch = torch.cat([folded(piece.float(), self.scales * signs) for piece in self.stored.split(ROWS)])
-        return sketch.div_(self.norms[:, None]).sub_(folded(self.centre[None], signs))
+        sketch, centre = torch.zeros(len(self.stored), SKETCH_WIDTH), torch.zeros(1, SKETCH_WIDTH)
+        for sums, piece in zip(sketch.split(ROWS), self.stored.split(ROWS), strict=True):
+            add_folded(sums, piece.float(), self.scales * signs)
+        add_folded(centre, self.centre[None], signs)
+        return sketch.div_(self.norms[:, None]).sub_(centre)
 
     def _placed(self, features: torch.Tensor) -> torch.Tensor:
         return F.normalize(features * self.scales, dim=1) - self.centre

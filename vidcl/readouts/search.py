@@ -13,7 +13,7 @@ from vidcl.features.pieces import mean_and_variance
 from vidcl.readouts.neighbours import block_scales
 from vidcl.readouts.regression import LEAST_A_CLASS, SELECTION_CLIPS, selection_sample
 
-SAMPLED_CLASSES = 100  # where there are too many to give each a few clips
+MOST_CLASSES = SELECTION_CLIPS // LEAST_A_CLASS
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Sample:
         labels = examples.labels
         classes, first, counts = np.unique(labels.numpy(), return_index=True, return_counts=True)
         rows = torch.arange(len(labels))
-        if len(labels) > SELECTION_CLIPS and len(classes) > SELECTION_CLIPS // LEAST_A_CLASS:
+        if len(labels) > SELECTION_CLIPS and len(classes) > MOST_CLASSES:
             best_first = np.lexsort((first, -counts.clip(max=LEAST_A_CLASS)))
-            rows = rows[torch.isin(labels, torch.from_numpy(classes[best_first[:SAMPLED_CLASSES]]))]
+            rows = rows[torch.isin(labels, torch.from_numpy(classes[best_first[:MOST_CLASSES]]))]
         rows = rows[selection_sample(labels[rows])]
         _, first, label = np.unique(labels[rows].numpy(), return_index=True, return_inverse=True)
         renumbered = torch.from_numpy(first.argsort().argsort()[label])
