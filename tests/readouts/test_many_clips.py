@@ -113,7 +113,7 @@ def test_kept_sums_follow_clips_labels_and_names_and_spare_the_work(seed, monkey
 
 def test_the_trust_in_names_is_the_slope_less_two_errors():
     examples = subset(drawn(3), torch.rand(150) < 0.7)
-    names = F.normalize(examples.names + 0.1 * torch.randn(CLASSES, 24)).double()
+    names = 5 * F.normalize(examples.names + 0.1 * torch.randn(CLASSES, 24)).double()  # sharp, so the slope is below 1
     weights, guesses = class_weights(examples.labels)[:, None], guess(examples.features.double(), names)
     x, y = (part - (weights * part).mean(0) for part in (guesses[:, :-1], F.one_hot(examples.labels).double()))
     slope = (weights * x * y).sum() / (weights * x * x).sum()
