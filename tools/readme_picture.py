@@ -45,7 +45,7 @@ def draw_runs(figure: SubFigure) -> None:
 
 def main() -> None:
     figure = Figure((10, 3.6), dpi=90, layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=(3, 2), wspace=0.06)
+    left, right = map(figure.add_subfigure, figure.add_gridspec(1, 2, width_ratios=(3, 2), wspace=0.06))
     with tempfile.TemporaryDirectory() as folder:
         draw_predictions(left, Path(folder))
     draw_runs(right)

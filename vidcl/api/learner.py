@@ -34,11 +34,11 @@ from vidcl.data.origins import LearntClip, clip_id
 from vidcl.engine.ledger import Step
 from vidcl.engine.saving import read_state, saved_config, write_state
 from vidcl.engine.state import State
-from vidcl.errors import InputError
+from vidcl.errors import InputError, import_extra
 from vidcl.features.cache import DiskCache
 from vidcl.files import json_hash, sole_writer
 from vidcl.methods import refuse_unused, resolve
-from vidcl.progress import with_causes
+from vidcl.progress import say, with_causes
 from vidcl.readouts.calibration import calibrate
 
 DEFAULT_RECIPE = "learn"
@@ -143,6 +143,13 @@ class Learner:
     def undo(folder: Where, steps: int = 1) -> None:
         """Take a model folder back by so many of its saved changes."""
         model_folder.undo(Path(folder), steps)
+
+    @staticmethod
+    def serve(folder: Where, host: str = "127.0.0.1", port: int = 8000, pool: Where | None = None) -> None:
+        """Serve a model folder over HTTP until Ctrl-C. `vidcl.serve.Server` has more options (docs/serving.md)."""
+        with import_extra("vidcl.serve", "serve").Server(folder, host, port, pool) as server:
+            say(f"Serving {folder} at {server.url}. Its token is in {server.token.file or 'VIDCL_TOKEN'}.")
+            server.run()
 
     def learn(
         self,
