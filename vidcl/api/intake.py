@@ -132,6 +132,9 @@ def encoded_batches(state: State, rows: Sequence[Row], skipped: Skipped) -> Iter
 
 def encoded(state: State, rows: Sequence[Row], skipped: Skipped) -> tuple[list[Row], torch.Tensor]:
     """All of `encoded_batches` at once."""
-    batches = list(encoded_batches(state, rows, skipped))
-    none = torch.zeros(0, state.network.tail.blocks.width)
-    return [row for batch, _ in batches for row in batch], torch.cat([none, *(features for _, features in batches)])
+    # One block, since many small ones that stay would fragment the heap.
+    read, features = list[Row](), torch.empty(len(rows), state.network.tail.blocks.width)
+    for batch, own in encoded_batches(state, rows, skipped):
+        features[len(read) : len(read) + len(batch)] = own
+        read += batch
+    return read, features[: len(read)]

@@ -181,11 +181,11 @@ def _neighbours(state: State, features: torch.Tensor, count: int) -> list[tuple[
 
 
 def embed(state: State, clips: Iterable[given.Clip], frame_folders: bool | None) -> Embeddings:
-    paths, vectors = list[str](), [torch.zeros(0, state.network.tail.blocks.width)]
+    paths, vectors = list[str](), bytearray()  # one block, since many small ones would fragment the heap
     for batch, features in _encoded(state, clips, None, frame_folders):
         for name, _, outcome in batch:
             if outcome.clip is None:
                 raise InputError(f"{name}: {outcome.cause}.")
             paths.append(name)
-        vectors.append(features.cpu())
-    return Embeddings(paths, torch.cat(vectors).numpy())
+        vectors += features.cpu().numpy().tobytes()
+    return Embeddings(paths, np.frombuffer(vectors, np.float32).reshape(-1, state.network.tail.blocks.width))

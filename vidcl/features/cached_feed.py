@@ -25,6 +25,7 @@ from vidcl.seeding import stream
 
 TEST_VIEW = 0
 RESIDENT_SHARE = 1 / 8  # of the device's memory
+SLAB_BYTES = 2**23
 
 
 class _Shelf:
@@ -35,6 +36,7 @@ class _Shelf:
         self._resident: dict[str, torch.Tensor] = {}
         self._room = RESIDENT_SHARE * memory_capacity(device)
         self._lock = threading.Lock()
+        self._slab = torch.empty(0)  # the part of the latest slab that is still free
 
     def get(self, key: str | None) -> torch.Tensor | None:
         if key is None:
@@ -46,21 +48,29 @@ class _Shelf:
 
     def put(self, key: str | None, rows: torch.Tensor) -> None:
         if key is not None:
-            self._disk.put(key, save({"rows": self._keep(key, rows).cpu()}))
+            self._disk.put(key, save({"rows": rows.cpu()}))
+            self._keep(key, rows)
 
     def let_go(self) -> None:
         with self._lock:
             self._room += sum(rows.nbytes for rows in self._resident.values())
-            self._resident = {}
+            self._resident, self._slab = {}, torch.empty(0)
 
     def _keep(self, key: str, rows: torch.Tensor) -> torch.Tensor:
         with self._lock:
             if key not in self._resident:
-                self._resident[key] = rows
+                self._resident[key] = self._in_slab(rows)
                 self._room -= rows.nbytes
             while self._room < 0:
                 self._room += self._resident.pop(next(iter(self._resident))).nbytes
         return rows
+
+    def _in_slab(self, rows: torch.Tensor) -> torch.Tensor:
+        """A small block that stays, among an encoder's large ones, costs glibc megabytes that it cannot use again."""
+        if len(self._slab) < rows.numel() or self._slab.dtype != rows.dtype:
+            self._slab = rows.new_empty(max(SLAB_BYTES // rows.nbytes, 1) * rows.numel())
+        place, self._slab = self._slab.split([rows.numel(), len(self._slab) - rows.numel()])
+        return place.view_as(rows).copy_(rows)
 
 
 class CachedFeed(Feed):
