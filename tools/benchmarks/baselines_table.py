@@ -85,7 +85,9 @@ def rows(folds: Sequence[tuple[Split, Split]]) -> Iterator[str]:
         right[name] = 100.0 * np.concatenate([right_answers(name, tuned(name, val), split) for val, split in folds])
         by_group = np.bincount(groups, right[name] - right[CONTROL]) / np.bincount(groups).mean()
         mean, margin = mean_difference(by_group.tolist())
-        yield f"| {name} | {right[name].mean():.1f} | {mean:+.1f} ± {margin:.1f} |"
+        usual = [right_answers(name, Setting({}), split) for _, split in folds] if name in BASELINES else None
+        untuned = f"{100 * np.concatenate(usual).mean():.1f}" if usual else ""
+        yield f"| {name} | {right[name].mean():.1f} | {mean:+.1f} ± {margin:.1f} | {untuned} |"
 
 
 def main(
@@ -96,7 +98,7 @@ def main(
     config = resolve(load_config(recipe, setting or []))
     state = State(config)
     folds = [(encode(config, store, state, "val"), encode(config, store, state, "test")) for store in stores]
-    print(f"| Readout | Accuracy | Difference from {CONTROL} |\n|---|---|---|")
+    print(f"| Readout | Accuracy | Difference from {CONTROL} | Untuned |\n|---|---|---|---|")
     for row in rows(folds):
         print(row, flush=True)
 
