@@ -107,13 +107,22 @@ def test_the_event_under_way_is_given_before_an_error(model, recording, monkeypa
     assert spans(events) == EVENTS[:2]
 
 
-def test_a_still_stretch_is_encoded_once_and_is_an_event_only_of_a_still_class(model, tmp_path, encoded):
+def test_a_still_stretch_is_encoded_once_and_a_model_of_photos_knows_it(model, tmp_path, encoded):
     generated.write_video(tmp_path / "still.mp4", [*BLANK * 2, *clip("RedDisc")[:1] * 12 * 15, *BLANK * 2])
-    assert not list(Learner.load(model).detect(tmp_path / "still.mp4"))  # there the disc moves, so this is idle
+    assert not list(Learner.load(model).detect(tmp_path / "still.mp4"))
     assert encoded == [1]
     learner = Learner(overrides=SMALL)
     learner.learn([(clip(label, number)[0], label) for label in KNOWN for number in range(1, 7)])
     assert spans(learner.detect(tmp_path / "still.mp4")) == [("RedDisc", pytest.approx(4, abs=0.5), 19)]
+
+
+def test_a_still_picture_is_no_event_of_a_class_whose_clips_all_move(tmp_path):
+    learner, frames = Learner(overrides=SMALL), clip("Left")
+    learner.learn([(np.stack(frames), "disc"), (BLANK[0], "background")])
+    generated.write_video(tmp_path / "a.mp4", frames[:1] * 48)
+    assert not list(learner.detect(tmp_path / "a.mp4", threshold=0))
+    learner.learn([(np.stack(frames[:1] * 24), "disc")])
+    assert spans(learner.detect(tmp_path / "a.mp4")) == [("disc", 0, 4)]
 
 
 def test_a_model_that_cannot_tell_unknown_clips_says_so_and_finds_nothing_in_a_still_picture(tmp_path, capsys):

@@ -14,6 +14,8 @@ SIZE = 64, 48  # averaging so many pixels into each cell removes a sensor's nois
 BLANK_LEVELS = 2.0  # a blank picture has no two cells further apart, of 255
 # A cell has changed when it is off by this share of the picture's contrast, so that night footage counts too.
 CHANGE_SHARE, LEAST_CHANGE_LEVELS = 0.12, 2.0
+# Compression shifts cells by a few levels at each key frame, and by more in a bright picture.
+SHIFT_SHARE, MOST_SHIFT_LEVELS = 0.1, 6.0
 LEAST_CHANGED_CELLS = 2
 # Cameras print the time along the top or the bottom edge. A few changed cells there are no movement.
 CLOCK_ROWS, CLOCK_CELLS = 6, 30
@@ -48,12 +50,13 @@ class _Thumbnail:
         self.colours = np.ascontiguousarray(small.transpose(2, 0, 1), np.float32)
         grey = self.colours.mean(0)
         self.contrast, self.blank = float(grey.std()), bool(np.ptp(grey) <= BLANK_LEVELS)
+        self.shift = min(SHIFT_SHARE * float(grey.mean()), MOST_SHIFT_LEVELS)
         # Each quarter's levels in order of size. Movement hardly changes them, and a cut does.
         quarters = self.colours.reshape(3, 2, SIZE[1] // 2, 2, SIZE[0] // 2).swapaxes(2, 3)
         self.levels = np.sort(quarters.reshape(12, -1))
 
     def differs(self, other: "_Thumbnail") -> bool:
-        levels = max(CHANGE_SHARE * self.contrast, LEAST_CHANGE_LEVELS)
+        levels = max(CHANGE_SHARE * self.contrast, self.shift, LEAST_CHANGE_LEVELS)
         changed = (np.abs(self.colours - other.colours).max(0) > levels).sum(1)
         inner = changed[CLOCK_ROWS:-CLOCK_ROWS].sum()
         return bool(inner >= LEAST_CHANGED_CELLS or changed.sum() > CLOCK_CELLS)

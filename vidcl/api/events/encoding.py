@@ -25,13 +25,15 @@ class WindowEncoder:
     def __init__(self, state: State) -> None:
         self._state, self._segments, self._encoder = state, state.config.model.segments, state.fixtures.encoder
         self._per_frame = self._encoder.spec.per_frame if self._encoder else state.network.tail.per_frame
+        # To a model that has seen only photos, any movement, even a codec's flicker, would be unknown.
+        self._shown = 1 if set(state.pictures.clips.frame_counts) == {1} else self._segments
         self._resized: dict[int, CodedClip] = {}  # by tick
         self._rows: dict[int, torch.Tensor] = {}
 
     @torch.no_grad()
     def features(self, windows: Sequence[Sequence[Sample]]) -> torch.Tensor:
         """A row for each window, as `predict` would have it for a clip of its frames. Windows must come in order."""
-        shown = [[samples[number] for number in spread_frames(len(samples), self._segments)] for samples in windows]
+        shown = [[samples[number] for number in spread_frames(len(samples), self._shown)] for samples in windows]
         if self._per_frame:
             return torch.cat(list(map(self._from_rows, shown)))
         return self._state.embedder.features(Clips.of(ClipList([join_frames(self._frames(each)) for each in shown])))

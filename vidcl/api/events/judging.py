@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 import torch
 
 from vidcl.api.events.background import is_background
 from vidcl.api.events.encoding import WindowEncoder
+from vidcl.api.events.stillness import may_be_still
 from vidcl.api.events.windows import Kind, Window
 from vidcl.engine.state import State
 from vidcl.errors import InputError
@@ -35,6 +37,7 @@ class Judge:
         # Otherwise some class would be seen in every empty room.
         self.can_reject = self._threshold is not None or self._has_background
         self._encoder = WindowEncoder(state)
+        self._may_be_still = cache(partial(may_be_still, state))
 
     def verdicts(self, windows: Iterable[Window], at_once: int) -> Iterator[Verdict]:
         """Up to `at_once` windows are encoded together, which is faster, and holds the first of them back."""
@@ -47,6 +50,8 @@ class Judge:
                     scores = nothing
                 elif window.samples:
                     scores = next(rows)
+                    if window.kind is Kind.STILL and not self._may_be_still(int(scores.argmax())):
+                        scores = nothing  # the scene of an action, without the action
                 yield Verdict(window.start, window.end, scores, window.kind is Kind.BREAK)
 
     def _is_judged(self, window: Window) -> bool:
