@@ -38,7 +38,7 @@ def test_a_failure_in_a_lane_reaches_the_caller(two_threads):
 
 def test_each_clip_gets_its_own_features_from_the_lanes(video_store, two_threads, encoded, monkeypatch):
     monkeypatch.setenv("VIDCL_CACHE_SIZE", "0")
-    monkeypatch.setattr("vidcl.features.feeds.CPU_CLIPS", 2)
+    monkeypatch.setattr("vidcl.features.feeds.CPU_CLIPS", 4)
     (learner, scenario), (other, _) = (start(video_store, TAILS["adapter"]) for _ in range(2))
     together = learner.embedder.features(scenario.test[:7])
     assert (learner.embedder.batch_size, sorted(encoded)) == (4, [1, 2, 2, 2])

@@ -80,8 +80,8 @@ class CachedFeed(Feed):
         super().__init__(loader, encoder.spec.backbone_frames)
         self._original, self._dtype, self._views = encoder, dtype, views
         self._shelf, self._lanes = _Shelf(disk, self.device), Lanes(self.device)
-        self._clips_a_lane = self.clips_a_pass
-        self.clips_a_pass *= self._lanes.count
+        self._clips_a_lane = max(self.clips_a_pass // self._lanes.count, 1)  # the lanes share the CPU's cache
+        self.clips_a_pass = self._clips_a_lane * self._lanes.count
         self._working: Encoder | None = None
         self._copying = threading.Lock()
         self._keys: WeakKeyDictionary[ClipSource, dict[tuple[object, ...], str]] = WeakKeyDictionary()
