@@ -1,8 +1,11 @@
 import pytest
 import torch
 from support import TAILS, Tiny, learn, resumed_at, start, weights
+from tiny_transformers import publish
 from torch import nn
 
+from vidcl import InputError, Learner
+from vidcl.data.store import Store
 from vidcl.models.capture import _Graphs
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -90,3 +93,20 @@ def test_a_frozen_model_stores_the_features_that_a_cpu_would(video_store, monkey
     (on_gpu, scenario), (on_cpu, _) = (start(video_store, changes | {"train.device": d}) for d in ("cuda", "cpu"))
     gpu, cpu = (learn(learner, scenario).memory.stored_features(learner.embedder) for learner in (on_gpu, on_cpu))
     assert (gpu - cpu).norm() < 0.02 * cpu.norm()
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize("recipe", ["learn", "learn_fast"])
+def test_the_recipes_of_learn_give_the_features_that_a_cpu_would(video_store, tmp_path, recipe, precision):
+    publish("xclip", tmp_path)
+    subject = {"model.backbone": "test_vit", "model.scene": str(tmp_path), "model.pretrained": False}
+    subject |= {"model.size": 112, "model.segments": 12, "model.keyframes": 2}
+    tiny = subject if recipe == "learn" else {"model.backbone": str(tmp_path)}
+    clips = Store(video_store).split("test")[:4]
+    gpu, cpu = (
+        Learner(recipe, tiny | {"train.device": device, "train.precision": own}).state.embedder.features(clips).cpu()
+        for device, own in (("cuda", precision), ("cpu", "fp32"))
+    )
+    assert (gpu - cpu).norm() < 0.1 * cpu.norm()
+    with pytest.raises(InputError, match="x86 CPU"):
+        Learner(recipe, tiny | {"train.device": "cuda", "train.precision": "int8"})
