@@ -1,5 +1,6 @@
 """The benchmark's inputs, all generated."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,33 @@ from vidcl.data.sources.own import read_folder
 from vidcl.seeding import stream
 
 CLASSES = 4
+NOISE_LEVELS = 30
+
+
+def drifting_texture(
+    rng: np.random.Generator, height: int, width: int, speed: int, frames: int
+) -> Iterator[np.ndarray]:
+    """Frames that cost about as much to code as camera footage does."""
+    coarse = rng.integers(0, 256, (height // 10, width // 5, 3), np.uint8)
+    texture = np.asarray(Image.fromarray(coarse).resize((2 * width, height), Image.Resampling.BICUBIC))
+    return (np.roll(texture, speed * time, 1)[:, :width] for time in range(frames))
+
+
+def repeated_videos(folder: Path, count: int, height: int, width: int, seconds: int) -> Path:
+    """Two class folders of H.264 at 30 frames a second, with a sensor's noise, as a phone records it.
+
+    Coding is slow, so each class has one video. Its copies differ in their padding, and so count as other clips.
+    """
+    for label in range(2):
+        rng = stream("repeated", label)
+        noise = rng.integers(0, NOISE_LEVELS, (7, height, width, 1), np.uint8)
+        frames = drifting_texture(rng, height, width, speed=label + 1, frames=30 * seconds)
+        first = folder / f"class{label}" / "first.mp4"
+        write_video(first, (frame // 2 + noise[time % len(noise)] for time, frame in enumerate(frames)), 30)
+        for number in range(1, count // 2):
+            padding = (12).to_bytes(4) + b"free" + number.to_bytes(4)  # a box that players pass over
+            first.with_stem(str(number)).write_bytes(first.read_bytes() + padding)
+    return folder
 
 
 @dataclass
@@ -29,15 +57,10 @@ class Size:
 
     @cached_property
     def videos(self) -> Path:
-        """Textures that drift, and so cost about as much to code as camera footage does."""
         if (self.folder / "videos").is_dir():  # an earlier part made them
             return self.folder / "videos"
         for label, number in np.ndindex(CLASSES, self.clips + self.clips // 4):
-            coarse = stream(label, number).integers(0, 256, (self.height // 10, self.width // 5, 3), np.uint8)
-            texture = np.asarray(
-                Image.fromarray(coarse).resize((2 * self.width, self.height), Image.Resampling.BICUBIC)
-            )
-            frames = (np.roll(texture, label * time, 1)[:, : self.width] for time in range(120))
+            frames = drifting_texture(stream(label, number), self.height, self.width, speed=label, frames=120)
             split = "train" if number < self.clips else "test"
             write_video(self.folder / "videos" / split / f"class{label}" / f"{number}.mp4", frames, 25)
         return self.folder / "videos"
