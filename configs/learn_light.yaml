@@ -1,4 +1,4 @@
-# A smaller and faster recipe than learn.yaml: DINOv2-S alone on the whole frame, and no class names.
+# A smaller model than learn.yaml makes: DINOv2-S alone on the whole frame, and no class names.
 # It suits classes that the scene gives away, and it takes any timm backbone and size.
 method: frozen
 model:

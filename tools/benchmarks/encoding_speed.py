@@ -80,7 +80,7 @@ def time_vidcl(checkout: Path, recipe: str, precision: str, footage: Footage, co
 
 @cache
 def time_plain(footage: Footage) -> Seconds:
-    seconds = {}
+    seconds: Seconds = {}
     for verb in ("learn", "predict"):
         whole, printed = python(CHECKOUT, HERE / "plain_xclip.py", verb, footage.folder / "head", footage.clips(verb))
         seconds |= {(verb, "command"): whole, (verb, "Python"): float(printed)}
