@@ -35,8 +35,8 @@ def decoding_for(state: State, learning: bool = False) -> Settings:
 
 
 def decoding_workers() -> int:
-    """The other cores encode."""
-    return min(max(usable_cores() // 2, 1), 16)
+    """Large video keeps them all busy. With small video they soon wait for the encoder, and leave it the cores."""
+    return min(usable_cores(), 16)
 
 
 def of_splits(rows: Sequence[Row], *splits: str) -> list[Row]:
