@@ -209,7 +209,7 @@ def test_a_disk_that_is_really_full(job):
     reset()
     before = shutil.disk_usage(out).used
     finish(words)
-    needed = (shutil.disk_usage(out).used - before) // page
+    needed = max((shutil.disk_usage(out).used - before) // page, 16)  # an edit may free more than it takes
     for pages in np.unique(np.linspace(0, 2 * needed, 8 if words[0] == "sweep" else 40, dtype=int)):
         reset()
         ballast.write_bytes(bytes(shutil.disk_usage(out).free - pages * page))

@@ -66,3 +66,16 @@ def test_an_update_of_an_old_model_can_be_undone(saved, vidcl, shapes):
     assert "6 classes" in vidcl("inspect", "frozen")
     vidcl("undo", "frozen")
     assert vidcl("predict", "frozen", *files, "--json") == before
+
+
+def test_a_model_of_version_3_opens_with_its_names_pictures_and_history(tmp_path):
+    formats = ROOT / "tests" / "formats"
+    expected, model = json.loads((formats / "model-v3.json").read_text()), tmp_path / "model"
+    learner = Learner.load(shutil.copytree(formats / "model-v3", model))
+    assert [[clip.id, clip.label, clip.name, clip.group] for clip in learner.clips()] == expected["clips"]
+    assert [learner.frames(clip).mean() for clip in learner.clips()] == pytest.approx(expected["means"], abs=0.5)
+    scores = learner.state.scores(Store(formats / "v1" / "store").split("test")).numpy()
+    assert scores == pytest.approx(np.array(expected["scores"]), abs=0.02)
+    assert learner.upgrade().clips == len(expected["clips"])
+    Learner.undo(model)
+    assert "renamed" in set(learner.classes) - set(Learner.load(model).classes)

@@ -1,4 +1,4 @@
-"""The default recipe, on tiny random networks. What they cannot show is measured in docs/default-recipe.md."""
+"""The default recipe, on tiny random networks. What they cannot show is measured in docs/figures.md."""
 
 import json
 import shutil

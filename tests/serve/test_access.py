@@ -13,7 +13,7 @@ import pytest
 from servers import PATIENCE, clips_of, send, serving, until
 from support import command
 
-from vidcl import InputError
+from vidcl import InputError, Learner
 from vidcl.cli.serve import greeting
 from vidcl.serve.app import PAGE
 from vidcl.serve.gate import OPEN_PATHS, is_loopback
@@ -144,3 +144,10 @@ def test_the_command_answers_what_is_under_way_and_stops_cleanly(january, shapes
     assert "POST /predict 200" in printed and token not in printed and "Traceback" not in printed
     assert workers and not any(worker.is_running() for worker in workers)
     assert not list(tmp_path.glob("vidcl*"))
+
+
+def test_a_learner_serves_a_folder(january, monkeypatch, capsys):
+    served = []
+    monkeypatch.setattr("vidcl.serve.Server.run", lambda server: served.append(server.url))
+    Learner.serve(january, port=0)
+    assert f"at {served[0]}" in capsys.readouterr().err

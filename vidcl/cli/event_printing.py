@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from vidcl.cli.printing import CLASSES_LISTED, LISTED, capped, print_remarks, print_some
+from vidcl.data.cells import inert
 from vidcl.errors import InputError
 from vidcl.progress import printable, say
 
@@ -38,8 +39,7 @@ def as_csv(events: Iterable["Event"], path: str) -> Iterator[str]:
     """A list of segments, as `learn` reads it."""
     yield "path,label,start,end,score"
     for event in events:
-        # A spreadsheet would run such a text as a formula. A space stops that, and `learn` strips it again.
-        texts = (f" {text}" if text.startswith(("=", "+", "-", "@")) else text for text in (path, event.label))
+        texts = (inert(text, mark=" ") for text in (path, event.label))  # `learn` strips a space again
         line = io.StringIO()
         csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow([*texts, event.start, event.end, event.score])
         yield line.getvalue().removesuffix("\r\n")
