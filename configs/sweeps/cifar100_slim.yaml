@@ -1,4 +1,4 @@
-# Split CIFAR-100 at a size that two CPU cores afford (docs/methods.md).
+# Split CIFAR-100 at a size that two CPU cores afford (docs/figures.md).
 sweep:
   - &slim {config: paper/cifar100_er, model.backbone: slim_resnet18, train.epochs: 2, seed: [0, 1, 2]}
   - {<<: *slim, regularizers: im}

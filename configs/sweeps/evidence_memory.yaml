@@ -1,4 +1,4 @@
-# Accuracy against the memory's bytes (docs/memory.md).
+# Accuracy against the memory's bytes (docs/figures.md).
 sweep:
   - &small {config: ucf101_small, seed: [0, 1, 2]}
   - {<<: *small, memory.codec: [raw, jpeg]}

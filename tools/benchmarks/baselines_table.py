@@ -1,4 +1,4 @@
-"""The closed-form rows of docs/baselines.md: each readout on the same features, tuned on validation groups.
+"""The closed-form rows of docs/figures.md: each readout on the same features, tuned on validation groups.
 
 python tools/benchmarks/baselines_table.py learn data/ucf101
 """

@@ -1,4 +1,4 @@
-"""Encode a data set once with the default recipe, for the scripts that measure docs/labels.md.
+"""Encode a data set once with the default recipe, for the scripts that measure the tools for labels.
 
 python tools/benchmarks/clip_features.py DATA ucf101.pt
 

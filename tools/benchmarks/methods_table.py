@@ -1,4 +1,4 @@
-"""The table of docs/methods.md: methods and selectors on a frozen encoder, with differences paired by seed.
+"""A table of docs/figures.md: methods and selectors on a frozen encoder, with differences paired by seed.
 
 python tools/benchmarks/methods_table.py data/ucf101 --out runs/methods
 """
