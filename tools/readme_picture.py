@@ -45,7 +45,8 @@ def draw_runs(figure: SubFigure) -> None:
 
 def main() -> None:
     figure = Figure((10, 3.6), dpi=90, layout="constrained")
-    left, right = map(figure.add_subfigure, figure.add_gridspec(1, 2, width_ratios=(3, 2), wspace=0.06))
+    grid = figure.add_gridspec(1, 2, width_ratios=(3, 2), wspace=0.06)
+    left, right = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     with tempfile.TemporaryDirectory() as folder:
         draw_predictions(left, Path(folder))
     draw_runs(right)
