@@ -65,7 +65,10 @@ def press(page, name):
 
 
 def go_to(page, tab):
-    page.get_by_role("link", name=tab).click()
+    """The view is drawn a moment after the click, together with its tab."""
+    link = page.locator("#tabs").get_by_role("link", name=tab)
+    link.click()
+    expect(link).to_have_attribute("aria-current", "page")
 
 
 def expect_notice(page, text):
