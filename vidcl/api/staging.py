@@ -69,7 +69,8 @@ class Staging:
         if with_pictures:
             self.take_pictures(read, {})
         columns = _joined([describe(Clips.empty(), self._state.embedder.features(Clips.empty())), *self._described])
-        return read, {name: column[[place[row.digest] for row in read]] for name, column in columns.items()}
+        places = [place[row.digest] for row in read]
+        return read, {name: column[places] for name, column in columns.items()}
 
     def take_pictures(self, rows: Sequence[Row], skipped: intake.Skipped) -> None:
         """Decode clips for their pictures alone: those learnt earlier, and those that the recipe shrinks too much."""

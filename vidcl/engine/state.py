@@ -155,9 +155,6 @@ class State:
         """[N, classes], before calibration."""
         return self.readouts.main(self.embedder.features(clips))
 
-    def evidence(self, clips: Clips, with_distances: bool) -> Evidence:
-        return self.evidence_of(self.embedder.features(clips), with_distances)
-
     @torch.no_grad()
     def evidence_of(self, features: torch.Tensor, with_distances: bool) -> Evidence:
         """Scores on the CPU, and if asked and possible each clip's distance to the nearest stored one."""
